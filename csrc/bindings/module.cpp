@@ -1,0 +1,133 @@
+// fastmargin._core: DLPack capsules in, GIL released. fastmargin.ops is its only caller.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "bindings/dlpack.h"
+#include "common/dispatch.h"
+#include "common/grid.h"
+#include "copy/copy.h"
+#include "gather/gather.h"
+#include "max_pool/max_pool.h"
+#include "region_means/region_means.h"
+#include "scan/scan.h"
+
+namespace py = pybind11;
+using namespace pybind11::literals;
+
+namespace fastmargin {
+namespace {
+
+using Capsule = const py::capsule&;
+using Pair = std::pair<int64_t, int64_t>;
+
+#ifdef FASTMARGIN_WITH_CUDA
+constexpr bool kWithCuda = true;
+#else
+constexpr bool kWithCuda = false;
+#endif
+
+// Arguments are evaluated first, while the GIL is still held.
+template <class Op, class... Args>
+void without_gil(Op op, const Args&... args) {
+  const py::gil_scoped_release release;
+  op(args...);
+}
+
+Context context(int threads, uintptr_t stream) {
+  return {threads, reinterpret_cast<void*>(stream)};
+}
+
+std::optional<Array> optional_output(const std::optional<py::capsule>& capsule) {
+  return capsule ? std::optional(output(*capsule)) : std::nullopt;
+}
+
+void translate(std::exception_ptr thrown) {
+  const auto raise = [](const char* type, const std::exception& error) {
+    py::set_error(py::module_::import("fastmargin.errors").attr(type), error.what());
+  };
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    raise("InputError", error);
+  } catch (const DeviceError& error) {
+    raise("DeviceError", error);
+  }
+}
+
+void define(py::module_& m) {
+  py::register_local_exception_translator(translate);
+
+  m.attr("WITH_CUDA") = kWithCuda;
+  m.def("supported_isas", supported_isas);
+  m.def("active_isa", [] { return isa_name(active_isa()); });
+  m.def("set_isa", set_isa, "name"_a);
+  m.def("usable_cores", usable_cores);
+
+  m.def(
+      "cell_count", [](int64_t length, int64_t size) { return cells(length, size).parts; },
+      "length"_a, "patch_size"_a);
+
+  m.def(
+      "edges",
+      [](int64_t length, int64_t parts) {
+        require(parts >= 1 && parts <= length && length <= kMaxSide, "cannot cut ", length,
+                " px into ", parts, " parts");
+        std::vector<int64_t> edges(parts + 1);
+        for (int64_t k = 0; k <= parts; ++k) edges[k] = Partition{length, parts}.edge(k);
+        return edges;
+      },
+      "length"_a, "parts"_a);
+
+  m.def(
+      "scan",
+      [](Capsule window, bool bgr, int64_t white_level, Pair origin, Pair size, int64_t patch_size,
+         int64_t threshold, Capsule counts, const std::optional<py::capsule>& sums,
+         const std::optional<py::capsule>& peak, int threads, uintptr_t stream) {
+        without_gil(scan, input(window), PixelFormat{bgr, white_level},
+                    Placement{origin.first, origin.second, size.first, size.second}, patch_size,
+                    threshold,
+                    ScanTotals{output(counts), optional_output(sums), optional_output(peak)},
+                    context(threads, stream));
+      },
+      "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
+      "counts"_a, "sums"_a, "peak"_a, "threads"_a, "stream"_a);
+
+  m.def(
+      "gather",
+      [](Capsule image, bool bgr, int64_t white_level, Capsule boxes, std::array<float, 3> mean,
+         std::array<float, 3> deviation, Capsule out, int threads, uintptr_t stream) {
+        without_gil(gather, input(image), PixelFormat{bgr, white_level}, input(boxes),
+                    Normalization{mean, deviation}, output(out), context(threads, stream));
+      },
+      "image"_a, "bgr"_a, "white_level"_a, "boxes"_a, "mean"_a, "std"_a, "out"_a, "threads"_a,
+      "stream"_a);
+
+  m.def(
+      "region_means",
+      [](Capsule heat, Pair size, int64_t patch_size, float threshold, Capsule means,
+         Capsule important, int threads, uintptr_t stream) {
+        without_gil(region_means, input(heat), size.first, size.second, patch_size, threshold,
+                    output(means), output(important), context(threads, stream));
+      },
+      "heat"_a, "size"_a, "patch_size"_a, "threshold"_a, "means"_a, "important"_a, "threads"_a,
+      "stream"_a);
+
+  m.def(
+      "relu_max_pool",
+      [](Capsule maps, Capsule out, int threads, uintptr_t stream) {
+        without_gil(relu_max_pool, input(maps), output(out), context(threads, stream));
+      },
+      "maps"_a, "out"_a, "threads"_a, "stream"_a);
+
+  m.def(
+      "copy_image",
+      [](Capsule image, bool bgr, Capsule out, int threads) {
+        without_gil(copy_image, input(image), bgr, output(out), context(threads, 0));
+      },
+      "image"_a, "bgr"_a, "out"_a, "threads"_a);
+}
+
+}  // namespace
+}  // namespace fastmargin
+
+PYBIND11_MODULE(_core, m) { fastmargin::define(m); }

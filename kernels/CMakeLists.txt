@@ -1,0 +1,57 @@
+# Files are found by their names: <op>.cpp, <op>_cpu.cpp and <op>_cuda.cu.
+file(GLOB cpu_sources CONFIGURE_DEPENDS */*_cpu.cpp)
+file(GLOB front_sources CONFIGURE_DEPENDS */*.cpp)
+list(REMOVE_ITEM front_sources ${cpu_sources})
+file(GLOB cuda_sources CONFIGURE_DEPENDS */*_cuda.cu)
+
+find_package(Threads REQUIRED)
+add_library(fastmargin_options INTERFACE)
+target_include_directories(fastmargin_options INTERFACE .)
+target_link_libraries(fastmargin_options INTERFACE Threads::Threads)
+# No fused multiply-add anywhere, so that every back end rounds alike.
+if(MSVC)
+  set(cxx_options /W4 /fp:precise)
+  set(avx2_options /arch:AVX2)
+  set(avx512_options /arch:AVX512)
+else()
+  set(cxx_options -Wall -Wextra -Wshadow -ffp-contract=off)
+  set(avx2_options -mavx2 -mpopcnt)
+  set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+target_compile_options(fastmargin_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
+
+set(isas Baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  list(APPEND isas Avx2 Avx512)
+  target_compile_definitions(fastmargin_options INTERFACE FASTMARGIN_X86)
+endif()
+
+# The linker keeps the first copy of an inline function that it meets. The instruction sets are
+# therefore linked in rising order, after all else, and no caller gets a copy that it cannot run.
+foreach(isa IN LISTS isas)
+  string(TOLOWER ${isa} name)
+  add_library(fastmargin_${name} OBJECT ${cpu_sources})
+  target_link_libraries(fastmargin_${name} PRIVATE fastmargin_options)
+  target_compile_definitions(fastmargin_${name} PRIVATE FASTMARGIN_TARGET=Isa::k${isa})
+  target_compile_options(fastmargin_${name} PRIVATE ${${name}_options})
+  list(APPEND cpu_targets fastmargin_${name})
+endforeach()
+set_target_properties(fastmargin_options PROPERTIES
+  front_sources "${front_sources}" cuda_sources "${cuda_sources}" cpu_targets "${cpu_targets}")
+
+function(fastmargin_add_kernels target cuda)
+  foreach(list front_sources cuda_sources cpu_targets)
+    get_target_property(${list} fastmargin_options ${list})
+  endforeach()
+  target_sources(${target} PRIVATE ${front_sources})
+  if(cuda)
+    target_sources(${target} PRIVATE ${cuda_sources})
+    target_compile_definitions(${target} PRIVATE FASTMARGIN_WITH_CUDA)
+  endif()
+  target_link_libraries(${target} PRIVATE fastmargin_options)
+  foreach(objects IN LISTS cpu_targets)
+    target_link_libraries(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
+    add_dependencies(${target} ${objects})
+  endforeach()
+endfunction()

@@ -1,0 +1,83 @@
+// Any Image as runs of packed 8-bit RGB, so that each CPU kernel has one inner loop.
+// Internal linkage gives each instruction set its own copy.
+#pragma once
+
+#include <vector>
+
+#include "common/image.h"
+
+namespace fastmargin {
+namespace {
+
+template <class T>
+FM_INLINE void interleave(const uint8_t* __restrict from, int64_t pixel_stride,
+                          int64_t channel_stride, int64_t pixels, T* __restrict to) {
+  for (int64_t x = 0; x < pixels; ++x) {
+    for (int c = 0; c < 3; ++c)
+      to[3 * x + c] = load<T>(from + x * pixel_stride + c * channel_stride);
+  }
+}
+
+// Copies part of a row as R, G, B, R, ... in its stored type T. The usual layouts are named so
+// that the compiler sees constant strides, and vectorises them.
+template <class T>
+void copy_row(const Image& image, int64_t y, int64_t x, int64_t pixels, T* to) {
+  constexpr int64_t kItem = sizeof(T);
+  const uint8_t* from = image.at(y, x);
+  const int64_t pixel = image.pixel_stride, channel = image.channel_stride;
+  if (pixel == 3 * kItem && channel == kItem) {
+    std::memcpy(to, from, 3 * kItem * pixels);
+  } else if (pixel == 3 * kItem && channel == -kItem) {  // BGR
+    interleave(from, 3 * kItem, -kItem, pixels, to);
+  } else if (pixel == 4 * kItem && channel == kItem) {  // RGBA
+    interleave(from, 4 * kItem, kItem, pixels, to);
+  } else if (pixel == 4 * kItem && channel == -kItem) {  // BGRA
+    interleave(from, 4 * kItem, -kItem, pixels, to);
+  } else if (pixel == kItem) {  // planar
+    interleave(from, kItem, channel, pixels, to);
+  } else {
+    interleave(from, pixel, channel, pixels, to);
+  }
+}
+
+class RowReader {
+ public:
+  RowReader(const Image& image, int64_t max_pixels)
+      : image_(image),
+        bytes_(image.packed() ? 0 : 3 * max_pixels),
+        words_(image.wide ? 3 * max_pixels : 0) {}
+
+  // Valid until the next call.
+  const uint8_t* read(int64_t y, int64_t x, int64_t pixels) {
+    if (image_.packed()) return image_.at(y, x);
+    if (image_.wide) {
+      copy_row(image_, y, x, pixels, words_.data());
+      peak_ = greater(peak_, narrow(image_, words_.data(), 3 * pixels, bytes_.data()));
+    } else {
+      copy_row(image_, y, x, pixels, bytes_.data());
+    }
+    return bytes_.data();
+  }
+
+  // The largest 16-bit sample read so far.
+  uint16_t peak() const { return peak_; }
+
+ private:
+  static uint16_t narrow(const Image image, const uint16_t* __restrict from, int64_t count,
+                         uint8_t* __restrict to) {
+    uint16_t peak = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      peak = greater(peak, from[i]);
+      to[i] = static_cast<uint8_t>(image.narrow(from[i]));
+    }
+    return peak;
+  }
+
+  Image image_;
+  std::vector<uint8_t> bytes_;
+  std::vector<uint16_t> words_;
+  uint16_t peak_ = 0;
+};
+
+}  // namespace
+}  // namespace fastmargin

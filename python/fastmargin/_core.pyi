@@ -1,0 +1,51 @@
+from collections.abc import Sequence
+from typing import TypeAlias
+
+_Capsule: TypeAlias = object  # of a versioned DLPack tensor
+_Pair: TypeAlias = tuple[int, int]
+
+WITH_CUDA: bool
+
+def supported_isas() -> list[str]: ...
+def active_isa() -> str: ...
+def set_isa(name: str) -> None: ...
+def usable_cores() -> int: ...
+def cell_count(length: int, patch_size: int) -> int: ...
+def edges(length: int, parts: int) -> list[int]: ...
+def scan(
+    window: _Capsule,
+    bgr: bool,
+    white_level: int,
+    origin: _Pair,
+    size: _Pair,
+    patch_size: int,
+    threshold: int,
+    counts: _Capsule,
+    sums: _Capsule | None,
+    peak: _Capsule | None,
+    threads: int,
+    stream: int,
+) -> None: ...
+def gather(
+    image: _Capsule,
+    bgr: bool,
+    white_level: int,
+    boxes: _Capsule,
+    mean: Sequence[float],
+    std: Sequence[float],
+    out: _Capsule,
+    threads: int,
+    stream: int,
+) -> None: ...
+def region_means(
+    heat: _Capsule,
+    size: _Pair,
+    patch_size: int,
+    threshold: float,
+    means: _Capsule,
+    important: _Capsule,
+    threads: int,
+    stream: int,
+) -> None: ...
+def relu_max_pool(maps: _Capsule, out: _Capsule, threads: int, stream: int) -> None: ...
+def copy_image(image: _Capsule, bgr: bool, out: _Capsule, threads: int) -> None: ...

@@ -1,0 +1,1 @@
+"""Slides, label tables and model files."""

@@ -1,0 +1,45 @@
+"""What the pipelines need of a slide, wherever its pixels are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from fastmargin.ops.arrays import Array
+from fastmargin.ops.images import ChannelOrder
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """Whole rows of a slide from row `y` down: rows × width × 3, uint8 or uint16."""
+
+    y: int
+    pixels: Array
+
+
+class Slide(ABC):
+    """A colour image, upright as a viewer shows it."""
+
+    height: int
+    width: int
+    pixel_size_um: float | None = None
+    channel_order: ChannelOrder = "rgb"
+    source: str | None = None  # the file's path, as the caller gave it
+
+    @abstractmethod
+    def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:
+        """The whole slide from top to bottom, decoded on at most `threads` threads.
+
+        `edges` rises from 0 to the height, and each band starts and ends on one of them. A band
+        may span many. Its pixels may be strided or read-only, and are never changed once yielded.
+        The iterator raises `InputError` rather than end early, and may be asked for again.
+        """
+
+    def close(self) -> None:  # noqa: B027 (a slide in memory holds nothing)
+        """Release the file."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

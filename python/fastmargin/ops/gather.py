@@ -1,0 +1,68 @@
+"""The patch gather."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmargin import _core
+from fastmargin.errors import InputError
+from fastmargin.ops.arrays import Array, site_of, whole_number
+from fastmargin.ops.images import FULL_WHITE, ChannelOrder, image_size, is_bgr
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def gather_patches(
+    image: Array,
+    boxes: ArrayLike,
+    side: int = 224,
+    *,
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32",
+    mean: tuple[float, float, float] = IMAGENET_MEAN,
+    std: tuple[float, float, float] = IMAGENET_STD,
+    channel_order: ChannelOrder = "rgb",
+    white_level: int = FULL_WHITE,
+    out: Array | None = None,
+    threads: int | None = None,
+) -> Array:
+    """Crop, resample (antialiased bilinear) and normalise patches: N × side × side × 3.
+
+    `boxes` is on the host, a row of y, x, height, width for each patch. An optional fifth column,
+    0 to 7, picks a flip or right-angle rotation. A contiguous `out` replaces `side` and `dtype`,
+    and may have a fourth channel, which is set to zero.
+    """
+    image_size(image)
+    table = _box_table(boxes)
+    if np.shape(mean) != (3,) or np.shape(std) != (3,):
+        raise InputError("mean and std must have three values each")
+    with site_of(image if out is None else out, threads) as site:
+        if out is None:
+            if dtype not in ("float32", "bfloat16", "float16"):
+                raise InputError(f"dtype must be 'float32', 'bfloat16' or 'float16', not {dtype!r}")
+            side = whole_number("side", side, least=1)
+            out = site.empty((len(table), side, side, 3), dtype)
+        _core.gather(
+            site.export(image),
+            is_bgr(channel_order),
+            whole_number("white_level", white_level),
+            site.export(table),
+            mean,
+            std,
+            site.export(out),
+            site.threads,
+            site.stream,
+        )
+    return out
+
+
+def _box_table(boxes: ArrayLike) -> NDArray[np.int64]:
+    given = np.asarray(boxes)
+    if given.size == 0:
+        return np.zeros((0, 5), np.int64)
+    if given.ndim != 2 or given.shape[1] not in (4, 5) or given.dtype.kind not in "iu":
+        raise InputError(f"boxes must be N × 4 or N × 5 integers, not {given.shape} {given.dtype}")
+    table = np.zeros((len(given), 5), np.int64)
+    table[:, : given.shape[1]] = given
+    return table

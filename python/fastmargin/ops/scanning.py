@@ -1,0 +1,134 @@
+"""The foreground scan."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fastmargin import _core
+from fastmargin.ops.arrays import Array, site_of, whole_number
+from fastmargin.ops.grid import Grid, grid_shape
+from fastmargin.ops.images import FULL_WHITE, ChannelOrder, image_size, is_bgr
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Exact int64 totals over an image, which may be added a window at a time."""
+
+    size: tuple[int, int]
+    patch_size: int
+    threshold: int
+    white_level: int
+    counts: Array  # rows × cols: pixels whose gray exceeds the threshold
+    sums: Array | None  # side × side × 3: R, G and B under each pixel of the overview
+    peak: Array  # one element: the largest sample of a uint16 image, else 0
+
+    @classmethod
+    def blank(
+        cls,
+        size: tuple[int, int],
+        like: Array,
+        *,
+        patch_size: int = 400,
+        threshold: int = 5,
+        overview_side: int | None = 224,
+        white_level: int = FULL_WHITE,
+    ) -> Self:
+        """Zero totals, of the kind and on the device of the array `like`."""
+        with site_of(like, None) as site:
+            sums = None
+            if overview_side is not None:
+                side = whole_number("overview_side", overview_side, least=1)
+                sums = site.zeros((side, side, 3), "int64")
+            return cls(
+                size=size,
+                patch_size=patch_size,
+                threshold=whole_number("threshold", threshold),
+                white_level=whole_number("white_level", white_level),
+                counts=site.zeros(grid_shape(size, patch_size), "int64"),
+                sums=sums,
+                peak=site.zeros((1,), "int64"),
+            )
+
+    def add(
+        self,
+        window: Array,
+        *,
+        x: int = 0,
+        y: int = 0,
+        channel_order: ChannelOrder = "rgb",
+        threads: int | None = None,
+    ) -> None:
+        """Add the window whose top left pixel is at (x, y). One call at a time."""
+        image_size(window)
+        with site_of(self.counts, threads) as site:
+            _core.scan(
+                site.export(window),
+                is_bgr(channel_order),
+                self.white_level,
+                (whole_number("y", y), whole_number("x", x)),
+                self.size,
+                self.patch_size,
+                self.threshold,
+                site.export(self.counts),
+                None if self.sums is None else site.export(self.sums),
+                site.export(self.peak),
+                site.threads,
+                site.stream,
+            )
+
+    def fraction(self) -> Array:
+        """The share of each cell that is foreground: rows × cols, float64."""
+        return _means(self.counts, self.size)
+
+    def overview(self) -> Array:
+        """Box means of the image, 0 to 255: side × side × 3, float64."""
+        return _means(self.sums, self.size)
+
+
+def _means(totals: Array, size: tuple[int, int]) -> Array:
+    areas = Grid.of_shape(size, totals.shape[:2]).areas.astype("float64")
+    with site_of(totals, None) as site:
+        return totals / site.asarray(areas if totals.ndim == 2 else areas[..., None])
+
+
+def scan(
+    image: Array,
+    patch_size: int = 400,
+    threshold: int = 5,
+    *,
+    overview_side: int | None = 224,
+    channel_order: ChannelOrder = "rgb",
+    white_level: int = FULL_WHITE,
+    threads: int | None = None,
+) -> Scan:
+    """Count each cell's foreground and sum the overview, in one pass over the pixels."""
+    totals = Scan.blank(
+        image_size(image),
+        image,
+        patch_size=patch_size,
+        threshold=threshold,
+        overview_side=overview_side,
+        white_level=white_level,
+    )
+    totals.add(image, channel_order=channel_order, threads=threads)
+    return totals
+
+
+def foreground_fraction(
+    image: Array,
+    patch_size: int = 400,
+    threshold: int = 5,
+    *,
+    channel_order: ChannelOrder = "rgb",
+    white_level: int = FULL_WHITE,
+    threads: int | None = None,
+) -> Array:
+    """The share of each cell's pixels whose gray exceeds `threshold`: rows × cols, float64."""
+    return scan(
+        image,
+        patch_size,
+        threshold,
+        overview_side=None,
+        channel_order=channel_order,
+        white_level=white_level,
+        threads=threads,
+    ).fraction()
