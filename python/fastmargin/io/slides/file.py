@@ -1,0 +1,125 @@
+"""A slide in a file: what is the same for every format."""
+
+import contextlib
+import stat
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+
+from fastmargin.errors import InputError
+from fastmargin.io.slides.base import Band, Slide
+from fastmargin.io.slides.channels import ChannelChoice, choose_channels, over_black
+from fastmargin.io.slides.formats import open_raster
+from fastmargin.io.slides.pixel_size import checked_pixel_size_um
+from fastmargin.io.slides.raster import Pixels, damaged
+from fastmargin.ops.images import ChannelOrder, is_bgr
+
+# EXIF orientations other than upright: whether to transpose, then the steps down and across.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+class FileSlide(Slide):
+    """Each pass opens the file afresh, so passes share nothing and an idle slide holds nothing."""
+
+    def __init__(
+        self,
+        source: str,
+        channels: ChannelChoice | None,
+        channel_order: ChannelOrder,
+        pixel_size_um: float | None,
+    ) -> None:
+        self.source = source
+        self._path = Path(source).absolute()
+        self._passes: weakref.WeakSet[Generator[Band, None, None]] = weakref.WeakSet()
+        with self._naming_the_file():
+            if is_bgr(channel_order):
+                raise InputError("channel_order='bgr' is for arrays; a file states its own order")
+            self._version = _version_of(self._path)
+            with open_raster(self._path) as raster:
+                self._picks = choose_channels(raster.channels, channels)
+            self.pixel_size_um = raster.pixel_size_um
+            if pixel_size_um is not None:
+                self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
+        self._turn = _TURNS.get(raster.orientation)
+        self.height, self.width = raster.height, raster.width
+        if self._turn and self._turn[0]:
+            self.height, self.width = raster.width, raster.height
+
+    def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:
+        bands = self._read(edges, threads)
+        self._passes.add(bands)
+        return bands
+
+    def close(self) -> None:
+        for bands in list(self._passes):
+            bands.close()
+
+    def _read(self, edges: Sequence[int], threads: int) -> Generator[Band, None, None]:
+        with self._naming_the_file(), self._unchanged(), open_raster(self._path) as raster:
+            picks = self._picks if raster.alpha is None else (*self._picks, raster.alpha)
+            # The top of a turned image may be stored last, so it is read whole.
+            cuts = [0, raster.height] if self._turn else [int(edge) for edge in edges]
+            y = 0
+            with contextlib.closing(raster.rows(picks, cuts, max(threads, 1))) as rows:
+                for pixels in rows:
+                    self._check_unchanged()
+                    rgb = pixels if raster.alpha is None else over_black(pixels)
+                    yield Band(y, _turned(rgb, *self._turn) if self._turn else rgb)
+                    y += len(rgb)
+
+    def _check_unchanged(self) -> None:
+        if _version_of(self._path) != self._version:
+            raise InputError("the file changed while being read; it may be still being written")
+
+    @contextlib.contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """A change to the file explains any failure better than the decoder can."""
+        try:
+            yield
+        except Exception:
+            self._check_unchanged()
+            raise
+
+    @contextlib.contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # decoders raise every kind of exception on damaged data
+            raise InputError(f"{self.source}: {' '.join(_cause(error).split())}") from error
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise InputError("this is a folder, not an image file")
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("this is a pipe or a device, not an image file")
+    if status.st_size == 0:
+        raise InputError("the file is empty")
+    return status.st_size, status.st_mtime_ns
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case InputError():
+            return str(error)
+        case FileNotFoundError():
+            return "no such file"
+        case OSError(strerror=str(reason)):
+            return f"the file cannot be read ({reason})"
+        case MemoryError():
+            return "there is not enough memory to decode it; a tiled TIFF needs far less"
+        case _:
+            return str(damaged(str(error) or type(error).__name__))
+
+
+def _turned(pixels: Pixels, transpose: bool, down: int, across: int) -> Pixels:
+    return (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
