@@ -3,7 +3,7 @@
 import numpy as np
 import simplejpeg
 
-from fastmargin.io.slides.raster import Pixels
+from fastmargin.io.slides.raster import Pixels, damaged
 
 # An Adobe segment, which says that the components are RGB. A decoder otherwise assumes YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -12,6 +12,10 @@ _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0
 
 def decode_jpeg(data: bytes, samples: int, *, stored_as_rgb: bool = False) -> Pixels:
     """Decode 8-bit JPEG, raising where other decoders fill damaged blocks with grey."""
+    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+    # Each 8 × 8 block takes a bit at least. The decoder would fill the whole image, then raise.
+    if height * width > 64 * 8 * len(data):
+        raise damaged(f"too little data for {width} × {height} pixels")
     if stored_as_rgb:
         data = data[:2] + _STORED_AS_RGB + data[2:]
     return np.asarray(simplejpeg.decode_jpeg(data, "RGB" if samples == 3 else "GRAY", strict=True))

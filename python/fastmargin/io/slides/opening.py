@@ -8,7 +8,7 @@ from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.file import FileSlide
 from fastmargin.io.slides.memory import ArraySlide
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
-from fastmargin.ops.arrays import Array
+from fastmargin.ops.arrays import Array, library
 from fastmargin.ops.images import ChannelOrder
 
 
@@ -26,6 +26,12 @@ def open_slide(
     """
     if isinstance(source, str | os.PathLike):
         return FileSlide(os.fsdecode(source), channels, channel_order, pixel_size_um)
+    try:
+        library(source)
+    except InputError:
+        raise InputError(
+            f"the image must be a path or a NumPy, torch or CuPy array, not {type(source).__name__}"
+        ) from None
     slide = ArraySlide(source, channel_order)
     if channels is not None:
         raise InputError("channels= is for files; index the array instead: image[..., [r, g, b]]")

@@ -28,7 +28,7 @@ _UM_PER_UNIT = {
 
 def checked_pixel_size_um(value: object) -> float:
     """A pixel size that the user gave."""
-    if isinstance(value, Real) and value is not True and SMALLEST_UM <= float(value) <= LARGEST_UM:
+    if value is not True and isinstance(value, Real) and SMALLEST_UM <= float(value) <= LARGEST_UM:
         return float(value)
     raise InputError(
         f"pixel_size_um must be from {SMALLEST_UM:g} to {LARGEST_UM:g} micrometres, not {value!r}"

@@ -33,7 +33,7 @@ def open_raster(path: Path) -> Iterator[Raster]:
             _check_supported(page)
             is_palette = page.photometric == PHOTOMETRIC.PALETTE
             dtype = np.dtype(np.uint8 if is_palette else page.dtype)
-            is_raw = series.dataoffset is not None and not page.is_tiled
+            is_raw = _is_raw(series)
             tiles = _raw_strips(series) if is_raw else _segments(series)
             decode = functools.partial(_decode, page, is_raw)
             shape = page.imagelength, page.imagewidth
@@ -88,6 +88,13 @@ def _check_supported(page: TiffPage) -> None:
     if not is_supported:
         name = PHOTOMETRIC(page.photometric).name
         raise InputError(f"unsupported TIFF colour layout ({name}); export it as RGB")
+
+
+def _is_raw(series: TiffPageSeries) -> bool:
+    """Whether all the samples lie in the file as one plain array."""
+    page = series.keyframe
+    is_written = sum(page.databytecounts) >= page.nbytes
+    return series.dataoffset is not None and is_written and not page.is_tiled
 
 
 def _is_jpeg(page: TiffPage) -> bool:
