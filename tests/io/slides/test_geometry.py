@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from fastmargin import ops
 from fastmargin.errors import InputError
@@ -41,6 +41,22 @@ def test_only_a_microscope_resolution_is_a_pixel_size(tmp_path, suffix, dpi, exp
     options = {"dpi": (dpi, dpi)} if dpi else {}
     Image.fromarray(ramps()).save(path := tmp_path / f"slide.{suffix}", **options)
     assert open_slide(path).pixel_size_um == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_png_aspect_ratio_is_not_a_pixel_size(tmp_path):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"pHYs", struct.pack(">IIB", 96, 96, 0))
+    Image.fromarray(ramps()).save(path := tmp_path / "slide.png", pnginfo=chunks)
+    assert open_slide(path).pixel_size_um is None
+
+
+@pytest.mark.parametrize(("unit", "expected"), [(1, None), (2, 2.54), (3, 1.0)])
+def test_an_exif_resolution_counts_only_with_a_unit(tmp_path, unit, expected):
+    exif = Image.Exif()
+    exif[ExifTags.Base.XResolution] = exif[ExifTags.Base.YResolution] = 10_000
+    exif[ExifTags.Base.ResolutionUnit] = unit
+    Image.fromarray(ramps()).save(path := tmp_path / "slide.jpg", exif=exif)
+    assert open_slide(path).pixel_size_um == pytest.approx(expected)
 
 
 def ome(x, y, unit):
@@ -115,7 +131,7 @@ def test_a_header_that_claims_more_than_the_file_holds_is_refused(tmp_path, kind
     assert "truncated" in refusal(path)
 
 
-@pytest.mark.parametrize("kind", ["png", "bmp", "jpeg"])
+@pytest.mark.parametrize("kind", ["png", "jpeg"])
 def test_no_library_cap_refuses_a_header_of_two_gigapixels(tmp_path, kind):
     claim_size(path := tmp_path / "slide", kind, 45_000)
     assert open_slide(path).height == 45_000

@@ -9,6 +9,7 @@ import pytest
 import pyvips
 from PIL import Image
 
+from fastmargin.io.slides.formats import bmp
 from tests.io.slides.helpers import noise, ramps, read, refusal
 
 
@@ -83,9 +84,11 @@ def test_a_palette_gives_its_colours(tmp_path, suffix):
     np.testing.assert_array_equal(read(path), np.asarray(picture.convert("RGB")), strict=True)
 
 
-def test_bmp_stored_top_down_is_upright(tmp_path):
-    data = bytearray(cv2.imencode(".bmp", noise()[::-1, :, ::-1])[1])
-    struct.pack_into("<i", data, 22, -70)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_bmp_rows_are_upright_in_either_order(tmp_path, monkeypatch, direction):
+    monkeypatch.setattr(bmp, "_STRIP_PIXELS", 1000)
+    data = bytearray(cv2.imencode(".bmp", noise()[::direction, :, ::-1])[1])
+    struct.pack_into("<i", data, 22, 70 * direction)
     (path := tmp_path / "slide.bmp").write_bytes(data)
     np.testing.assert_array_equal(read(path), noise())
 

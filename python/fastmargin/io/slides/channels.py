@@ -64,14 +64,6 @@ def copy_channels(source: Pixels, target: Pixels, picks: Picks, first_channel: i
             target[..., slot] = source[..., pick - first_channel]
 
 
-def pick_channels(pixels: Pixels, picks: Picks) -> Pixels:
-    if picks == tuple(range(len(picks))) and len(picks) <= pixels.shape[2]:
-        return pixels[..., : len(picks)]
-    picked = np.zeros((*pixels.shape[:2], len(picks)), pixels.dtype)
-    copy_channels(pixels, picked, picks)
-    return picked
-
-
 def over_black(rgba: Pixels) -> Pixels:
     """The colours as they look on a black background."""
     opaque = np.iinfo(rgba.dtype).max

@@ -1,6 +1,7 @@
 """Bands from tiles or strips, decoded on several threads in bounded memory."""
 
 import itertools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +28,7 @@ class Tile(NamedTuple):
     channels: range
     offset: int
     byte_count: int
-    number: int
+    number: int = 0  # among the file's own tiles
 
 
 class Mosaic:
@@ -46,7 +47,7 @@ class Mosaic:
         self._dtype = dtype
         self._tiles = sorted(tiles, key=lambda tile: tile.y)
         self._decode = decode
-        file_size = file.seek(0, 2)
+        file_size = file.seek(0, os.SEEK_END)
         for tile in self._tiles:
             if tile.offset <= 0 or tile.byte_count <= 0:
                 raise damaged(f"the pixels at x={tile.x}, y={tile.y} were never written")

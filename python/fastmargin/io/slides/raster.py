@@ -18,6 +18,7 @@ GREY = ("grey",)
 Pixels: TypeAlias = NDArray[Any]  # rows × columns × channels
 Picks: TypeAlias = tuple[int | None, ...]  # the stored channel for each output one; None is black
 Rows: TypeAlias = Generator[Pixels, None, None]
+ReadRows: TypeAlias = Callable[[Picks, Sequence[int], int], Rows]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Raster:
     width: int
     dtype: np.dtype[Any]
     channels: tuple[str, ...]
-    rows: Callable[[Picks, Sequence[int], int], Rows]
+    rows: ReadRows
     alpha: int | None = None  # the channel of opacity, where the colours are not yet scaled by it
     orientation: int = 1  # as in EXIF
     pixel_size_um: float | None = None

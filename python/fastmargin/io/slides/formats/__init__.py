@@ -14,7 +14,7 @@ _SIGNATURES = {
     "jpeg": rb"\xff\xd8\xff",
     "png": rb"\x89PNG",
     "tiff": rb"II[*+]\0|MM\0[*+]",
-    "bmp": rb"BM.{4}\0{4}",
+    "bmp": rb"BM.{13}\0{3}",
     "czi": rb"ZISRAWFILE",
 }
 _EXTRAS = ("dicom", "czi")

@@ -1,8 +1,9 @@
-"""BMP, decoded whole by imagecodecs, which cannot read the header alone."""
+"""BMP. Each strip of rows goes to imagecodecs as a small file of its own."""
 
 import contextlib
+import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import imagecodecs
@@ -10,38 +11,59 @@ import numpy as np
 
 from fastmargin.errors import InputError
 from fastmargin.io.slides import pixel_size
-from fastmargin.io.slides.channels import pick_channels
-from fastmargin.io.slides.raster import GREY, RGB, Picks, Raster, Rows, damaged
+from fastmargin.io.slides.mosaic import Mosaic, Tile
+from fastmargin.io.slides.raster import GREY, RGB, Pixels, Raster, check_size
 
 _FILE_HEADER_BYTES = 14
-_HEADER = struct.Struct("<10xI Iii2xHI4xii")
+_FIELDS = struct.Struct("<10xI Iii2xHI4xii")
+_FILE_SIZE_AT, _HEIGHT_AT, _IMAGE_SIZE_AT = 2, 22, 34
 _ALPHA_MASK = slice(66, 70)
 _PLAIN, _BIT_FIELDS = 0, 3
+_STRIP_PIXELS = 1 << 17  # few enough to stay in the processor's cache while they are copied
 
 
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
-    def rows(picks: Picks, edges: Sequence[int], threads: int) -> Rows:
-        data = path.read_bytes()
-        row_bytes = (width * bits + 31) // 32 * 4
-        if len(data) < pixels_at + abs(height) * row_bytes:  # the decoder would read past the end
-            raise damaged("rows are missing")
-        yield pick_channels(imagecodecs.bmp_decode(data, asrgb=True), picks)
-
     with path.open("rb") as file:
-        start = file.read(2048)  # the longest header and palette
-    pixels_at, header_bytes, width, height, bits, compression, *per_m = _HEADER.unpack_from(start)
-    if header_bytes < 40 or compression not in (_PLAIN, _BIT_FIELDS):
-        raise InputError("unsupported BMP encoding (compressed or OS/2); export it as PNG")
-    palette = start[_FILE_HEADER_BYTES + header_bytes : pixels_at]
-    is_grey = bits <= 8 and palette[0::4] == palette[1::4] == palette[2::4]
-    has_alpha = compression == _BIT_FIELDS and header_bytes >= 56 and any(start[_ALPHA_MASK])
-    yield Raster(
-        height=abs(height),  # the sign gives the order of the rows
-        width=width,
-        dtype=np.dtype(np.uint8),
-        channels=GREY if is_grey else (*RGB, "alpha") if has_alpha else RGB,
-        rows=rows,
-        alpha=3 if has_alpha else None,
-        pixel_size_um=pixel_size.from_resolution(per_m[0], per_m[1], "m"),
-    )
+        fields = _FIELDS.unpack(file.read(_FIELDS.size))
+        pixels_at, info_bytes, width, signed_height, bits, compression, x_per_m, y_per_m = fields
+        if info_bytes < 40 or compression not in (_PLAIN, _BIT_FIELDS):
+            raise InputError("unsupported BMP encoding (compressed or OS/2); export it as PNG")
+        shape, dtype = (abs(signed_height), width), np.dtype(np.uint8)
+        check_size(*shape)
+        file.seek(0)
+        header = file.read(pixels_at)
+        palette = header[_FILE_HEADER_BYTES + info_bytes :]
+        is_grey = bits <= 8 and palette[0::4] == palette[1::4] == palette[2::4]
+        has_alpha = compression == _BIT_FIELDS and info_bytes >= 56 and any(header[_ALPHA_MASK])
+        channels = GREY if is_grey else (*RGB, "alpha") if has_alpha else RGB
+
+        is_bottom_up = signed_height > 0
+        strips = _strips(*shape, bits, len(channels), pixels_at, is_bottom_up)
+        decode = functools.partial(_decode, header, is_bottom_up)
+        yield Raster(
+            *shape,
+            dtype=dtype,
+            channels=channels,
+            rows=Mosaic(file, shape, dtype, strips, decode).rows,
+            alpha=3 if has_alpha else None,
+            pixel_size_um=pixel_size.from_resolution(x_per_m, y_per_m, "m"),
+        )
+
+
+def _strips(
+    height: int, width: int, bits: int, channels: int, start: int, is_bottom_up: bool
+) -> Iterator[Tile]:
+    row_bytes, step = (width * bits + 31) // 32 * 4, _STRIP_PIXELS // width + 1
+    for first in range(0, height, step):
+        rows = min(step, height - first)
+        y = height - first - rows if is_bottom_up else first
+        yield Tile(y, 0, rows, width, range(channels), start + first * row_bytes, rows * row_bytes)
+
+
+def _decode(header: bytes, is_bottom_up: bool, data: bytes, strip: Tile) -> Pixels:
+    picture = bytearray().join((header, data))
+    struct.pack_into("<I", picture, _FILE_SIZE_AT, len(header) + strip.byte_count)
+    struct.pack_into("<i", picture, _HEIGHT_AT, strip.height if is_bottom_up else -strip.height)
+    struct.pack_into("<I", picture, _IMAGE_SIZE_AT, strip.byte_count)
+    return imagecodecs.bmp_decode(picture, asrgb=True)[..., : len(strip.channels)]

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -87,10 +88,10 @@ def _channel_names(header: Dataset) -> tuple[str, ...]:
 def _extents(header: Dataset, file: BinaryIO) -> list[tuple[int, int]]:
     """Each frame's offset and length, given the file just past the tag of the pixel data."""
     syntax, frames = header.file_meta.TransferSyntaxUID, int(header.NumberOfFrames)
-    start = file.seek(4 if syntax.is_implicit_VR else 8, 1)
+    start = file.seek(4 if syntax.is_implicit_VR else 8, os.SEEK_CUR)
     if not syntax.is_encapsulated:
         length = header.Rows * header.Columns * header.SamplesPerPixel * header.BitsAllocated // 8
-        if start + frames * length > file.seek(0, 2):
+        if start + frames * length > file.seek(0, os.SEEK_END):
             raise damaged("frames are missing")
         return [(start + frame * length, length) for frame in range(frames)]
     encaps.parse_basic_offsets(file)

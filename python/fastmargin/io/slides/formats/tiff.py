@@ -2,21 +2,26 @@
 
 import contextlib
 import functools
+import itertools
 import logging
 import math
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
+from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
-from fastmargin.io.slides.mosaic import JOB_PIXELS, Mosaic, Tile
-from fastmargin.io.slides.raster import Pixels, Raster, check_size, damaged
+from fastmargin.io.slides.mosaic import Mosaic, Tile
+from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size, damaged
 
+_PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # ReferenceBlackWhite
 
 
@@ -33,15 +38,12 @@ def open_raster(path: Path) -> Iterator[Raster]:
             _check_supported(page)
             is_palette = page.photometric == PHOTOMETRIC.PALETTE
             dtype = np.dtype(np.uint8 if is_palette else page.dtype)
-            is_raw = _is_raw(series)
-            tiles = _raw_strips(series) if is_raw else _segments(series)
-            decode = functools.partial(_decode, page, is_raw)
-            shape = page.imagelength, page.imagewidth
             raster = Raster(
-                *shape,
+                height=page.imagelength,
+                width=page.imagewidth,
                 dtype=dtype,
                 channels=channels,
-                rows=Mosaic(file, shape, dtype, tiles, decode).rows,
+                rows=_reader(file, series, dtype),
                 alpha=channels.index("alpha") if _has_straight_alpha(page) else None,
                 orientation=page.tags.valueof("Orientation", 1),
                 pixel_size_um=tiff_metadata.pixel_size_um(tiff, series),
@@ -84,17 +86,10 @@ def _check_supported(page: TiffPage) -> None:
     elif page.photometric == PHOTOMETRIC.PALETTE:
         is_supported = page.samplesperpixel == 1
     else:
-        is_supported = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+        is_supported = page.photometric in _PLAIN_COLOURS
     if not is_supported:
         name = PHOTOMETRIC(page.photometric).name
         raise InputError(f"unsupported TIFF colour layout ({name}); export it as RGB")
-
-
-def _is_raw(series: TiffPageSeries) -> bool:
-    """Whether all the samples lie in the file as one plain array."""
-    page = series.keyframe
-    is_written = sum(page.databytecounts) >= page.nbytes
-    return series.dataoffset is not None and is_written and not page.is_tiled
 
 
 def _is_jpeg(page: TiffPage) -> bool:
@@ -116,25 +111,43 @@ def _is_plain_ycbcr(page: TiffPage) -> bool:
     )
 
 
-def _channels_per_tile(page: TiffPage) -> int:
-    return 3 if page.photometric == PHOTOMETRIC.PALETTE else page.shaped[-1]
+def _reader(file: BinaryIO, series: TiffPageSeries, dtype: np.dtype[Any]) -> ReadRows:
+    page, start = series.keyframe, series.dataoffset
+    is_plain = page.photometric in _PLAIN_COLOURS and not page.is_tiled
+    if start and is_plain and sum(page.databytecounts) >= page.nbytes:
+        if start + series.nbytes > file.seek(0, os.SEEK_END):
+            raise damaged("rows are missing")
+        return functools.partial(_array_rows, file, page, start)
+    shape = page.imagelength, page.imagewidth
+    return Mosaic(file, shape, dtype, _segments(series), functools.partial(_decode, page)).rows
 
 
-def _raw_strips(series: TiffPageSeries) -> Iterator[Tile]:
-    """Cut uncompressed planes into strips of our own, since a writer may use one for them all."""
-    page, start = series.keyframe, series.dataoffset or 0
+def _array_rows(
+    file: BinaryIO, page: TiffPage, start: int, picks: Picks, edges: Sequence[int], threads: int
+) -> Rows:
+    """Read planes that lie in the file as one plain array, whatever its strips."""
     height, width, samples = page.shaped[2:]
-    row_bytes = width * samples * series.dtype.itemsize
-    step, count = math.ceil(JOB_PIXELS / width), _channels_per_tile(page)
-    for plane in range(series.nbytes // (height * row_bytes)):
-        channels = range(plane * count, (plane + 1) * count)
-        for y in range(0, height, step):
-            rows, offset = min(step, height - y), start + (plane * height + y) * row_bytes
-            yield Tile(y, 0, rows, width, channels, offset, rows * row_bytes, 0)
+    dtype = np.dtype(page.dtype)
+
+    def read(plane: int, top: int, bottom: int) -> Pixels:
+        file.seek(start + (plane * height + top) * width * samples * dtype.itemsize)
+        stored = dtype.newbyteorder(page.parent.byteorder)
+        pixels = np.fromfile(file, stored, (bottom - top) * width * samples)
+        return pixels.reshape(bottom - top, width, samples).astype(dtype, copy=False)
+
+    for top, bottom in itertools.pairwise(edges):
+        if picks == tuple(range(samples)):
+            yield read(0, top, bottom)
+            continue
+        band = np.zeros((bottom - top, width, len(picks)), dtype)
+        for plane in {pick // samples for pick in picks if pick is not None}:
+            copy_channels(read(plane, top, bottom), band, picks, plane * samples)
+        yield band
 
 
 def _segments(series: TiffPageSeries) -> Iterator[Tile]:
-    key, count = series.keyframe, _channels_per_tile(series.keyframe)
+    key = series.keyframe
+    count = 3 if key.photometric == PHOTOMETRIC.PALETTE else key.shaped[-1]
     if len(series) * key.size != series.size:
         raise damaged("a channel is missing")
     for plane, page in enumerate(series):
@@ -148,12 +161,9 @@ def _segments(series: TiffPageSeries) -> Iterator[Tile]:
             yield Tile(y, x, height, width, channels, *extent, number)
 
 
-def _decode(page: TiffPage, is_raw: bool, data: bytes, tile: Tile) -> Pixels:
+def _decode(page: TiffPage, data: bytes, tile: Tile) -> Pixels:
     samples = page.shaped[-1]
-    if is_raw:
-        stored = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
-        pixels = np.frombuffer(data, stored).reshape(tile.height, tile.width, samples)
-    elif _is_jpeg(page) and page.bitspersample == 8 and samples in (1, 3):
+    if _is_jpeg(page) and page.bitspersample == 8 and samples in (1, 3):
         stored_as_rgb = page.photometric == PHOTOMETRIC.RGB
         pixels = decode_jpeg(_whole_jpeg(page, data), samples, stored_as_rgb=stored_as_rgb)
     else:
