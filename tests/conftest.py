@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import fastmargin as fm
 from fastmargin import ops
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -32,3 +33,45 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the public test data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """The table of six small synthetic slides."""
+    from fastmargin.duv.synthetic_cohort import write_cohort
+
+    return write_cohort(tmp_path_factory.mktemp("cohort"), slides=6, side=1600)
+
+
+@pytest.fixture(scope="session")
+def model_path(cohort):
+    path = cohort.parent / "model.fmm"
+    fm.duv.train(cohort, importance_network="densenet121.ra_in1k", synthetic=True).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    return fm.Model.load(model_path)
+
+
+@pytest.fixture(scope="session")
+def classifier(model):
+    with fm.Classifier(model) as warm:
+        yield warm
+
+
+@pytest.fixture(scope="session")
+def specimen():
+    """Half tumour, of a size that is no multiple of a patch."""
+    image = fm.duv.synthetic_specimen(1730, 2111, tumour=0.5, seed=50)
+    image.flags.writeable = False
+    return image
+
+
+@pytest.fixture(scope="session")
+def seeded_densenet169(tmp_path_factory):
+    """A weights file, since the default importance network's own may be out of reach."""
+    from tests.networks import write_seeded_weights
+
+    return write_seeded_weights("densenet169", tmp_path_factory.mktemp("weights"))

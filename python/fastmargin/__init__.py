@@ -1,8 +1,8 @@
 """Margin assessment of breast specimens. Research software, not a medical device."""
 
-import importlib
 from typing import TYPE_CHECKING
 
+from fastmargin._lazy import lazy_names
 from fastmargin.errors import (
     ComputeError,
     DeviceError,
@@ -14,12 +14,25 @@ from fastmargin.errors import (
 )
 
 if TYPE_CHECKING:
-    from fastmargin import duv, ops
+    from fastmargin import duv, ops, report
     from fastmargin.duv.classifier import Classifier
     from fastmargin.duv.model import Model
     from fastmargin.duv.result import Result
     from fastmargin.duv.warm import classify_wsi, release_engines
     from fastmargin.io.slides import open_slide
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        duv=None,
+        ops=None,
+        report=None,
+        Classifier="duv.classifier",
+        Model="duv.model",
+        Result="duv.result",
+        classify_wsi="duv.warm",
+        release_engines="duv.warm",
+        open_slide="io.slides",
+    )
 
 __version__ = "0.1.0"
 
@@ -39,27 +52,5 @@ __all__ = [
     "open_slide",
     "ops",
     "release_engines",
+    "report",
 ]
-
-# Names load on first use, so that importing the package costs nothing.
-_SUBPACKAGES = {"duv", "ops"}
-_HOMES = {
-    "Classifier": "duv.classifier",
-    "Model": "duv.model",
-    "Result": "duv.result",
-    "classify_wsi": "duv.warm",
-    "open_slide": "io.slides",
-    "release_engines": "duv.warm",
-}
-
-if not TYPE_CHECKING:  # a type checker would take every misspelt name for a lazy one
-
-    def __getattr__(name: str) -> object:
-        if name in _SUBPACKAGES:
-            return importlib.import_module(f"{__name__}.{name}")
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]

@@ -25,6 +25,8 @@ class Slide(ABC):
     pixel_size_um: float | None = None
     channel_order: ChannelOrder = "rgb"
     source: str | None = None  # the file's path, as the caller gave it
+    source_version: tuple[int, int] | None = None  # its size in bytes and modification time in ns
+    channels: tuple[int | None, ...] | None = None  # those of the file shown as red, green, blue
 
     @abstractmethod
     def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:

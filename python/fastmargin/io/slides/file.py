@@ -42,9 +42,9 @@ class FileSlide(Slide):
         with self._naming_the_file():
             if is_bgr(channel_order):
                 raise InputError("channel_order='bgr' is for arrays; a file states its own order")
-            self._version = _version_of(self._path)
+            self.source_version = _version_of(self._path)
             with open_raster(self._path) as raster:
-                self._picks = choose_channels(raster.channels, channels)
+                self.channels = self._picks = choose_channels(raster.channels, channels)
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
@@ -76,7 +76,7 @@ class FileSlide(Slide):
                     y += len(rgb)
 
     def _check_unchanged(self) -> None:
-        if _version_of(self._path) != self._version:
+        if _version_of(self._path) != self.source_version:
             raise InputError("the file changed while being read; it may be still being written")
 
     @contextlib.contextmanager

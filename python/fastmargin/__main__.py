@@ -1,0 +1,5 @@
+import sys
+
+from fastmargin.cli import main
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""The `fastmargin` command. Commands import the library only when they run, so help is instant."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import fastmargin
+from fastmargin.cli import classify, demo, train
+from fastmargin.cli.common import complain
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The exit status is 0 when all the work was done, whatever the verdicts."""
+    parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (classify, train, demo):
+        summary = command.__doc__
+        options = commands.add_parser(
+            command.__name__.rpartition(".")[2], help=summary, description=summary
+        )
+        command.add_arguments(options)
+        options.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+
+    logging.basicConfig(format="fastmargin: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        return int(arguments.run(arguments))
+    except (fastmargin.FastMarginError, MemoryError) as error:
+        complain(error)
+        return 1
+    except KeyboardInterrupt:
+        print("fastmargin: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+        return 141

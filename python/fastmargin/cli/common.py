@@ -1,0 +1,44 @@
+"""What several commands share."""
+
+import argparse
+import sys
+from typing import Any
+
+
+def add_compute_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("computing")
+    group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    group.add_argument("--precision", default="auto", help="auto, fp32, bf16 (CPU) or fp16 (GPU)")
+    group.add_argument("--engine", default="auto", help="auto, onednn, cudnn or torch (unfused)")
+    group.add_argument(
+        "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
+    )
+
+
+def compute_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key: getattr(arguments, key) for key in ("device", "precision", "engine", "threads")}
+
+
+def add_channels_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--channels",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="R,G,B",
+        help="the channels to use as red, green and blue, by name or number from 0, or none",
+    )
+
+
+def complain(error: Exception, about: str | None = None) -> None:
+    from fastmargin.report.wording import printable
+
+    message = "out of memory" if isinstance(error, MemoryError) else str(error)
+    if about is not None and not message.startswith(about):
+        message = f"{about}: {message}"
+    print(f"fastmargin: error: {printable(message)}", file=sys.stderr)
+
+
+def announce(what: str, path: object, *, aside: bool = False) -> None:
+    """Say where a file went; `aside` keeps it off standard output."""
+    from fastmargin.report.wording import printable
+
+    print(f"  {what}: {printable(str(path))}", file=sys.stderr if aside else sys.stdout)

@@ -1,0 +1,143 @@
+"""What the pipeline asks of a device."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fastmargin import ops
+from fastmargin.duv.settings import Settings
+from fastmargin.duv.timing import Stopwatch
+from fastmargin.engines.engine import Engine
+from fastmargin.engines.plan import Plan
+from fastmargin.networks.backbones import Network, feature_network, importance_network
+from fastmargin.networks.weights import Weights
+from fastmargin.ops.arrays import Array
+from fastmargin.ops.images import ChannelOrder
+from fastmargin.ops.scanning import Scan
+
+Ids: TypeAlias = NDArray[np.int64]
+# Takes a batch's ids and features. Batches may come in any order, from several threads at once.
+Sink: TypeAlias = Callable[[Ids, NDArray[np.float32]], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One slide's geometry, and where its features go."""
+
+    grid: ops.Grid
+    patch_size: int  # in this slide's pixels
+    settings: Settings
+    sink: Sink
+    watch: Stopwatch
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The pixels of a block of whole cells."""
+
+    pixels: Array
+    rows: slice
+    cols: slice
+    y: int
+    x: int
+    channel_order: ChannelOrder
+
+
+# Waits for a window's scan. Gives the window, now on the device, and its cells' foreground counts.
+PendingScan: TypeAlias = Callable[[], tuple[Window, NDArray[np.int64]]]
+
+
+class Run(ABC):
+    """One slide's passage through a backend. Calls queue work, and block only to bound memory."""
+
+    lookahead = 0  # how many scans may be left pending while later windows arrive
+
+    def __init__(self, job: Job, backend: "Backend", like: Array) -> None:
+        self.job = job
+        self.totals = Scan.blank(
+            job.grid.size,
+            like,
+            patch_size=job.patch_size,
+            threshold=job.settings.foreground_threshold,
+            overview_side=backend.importance.side if backend.importance else None,
+            white_level=job.settings.white_level,
+        )
+
+    def split(self, window: Window) -> Iterator[Window]:
+        """The window in pieces that the device takes at once."""
+        yield window
+
+    @abstractmethod
+    def scan(self, window: Window) -> PendingScan: ...
+
+    @abstractmethod
+    def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
+        """Send these patches' features to the sink. After the `last` call, none follows."""
+
+    @abstractmethod
+    def explain(self) -> None:
+        """Start the importance network. Every pixel has been given to `scan`."""
+
+    @abstractmethod
+    def finish(self) -> NDArray[np.float32] | None:
+        """Wait for all the work, and give the importance map if there is a network for it."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop what is queued. Afterwards nothing reads the pixels or calls the sink."""
+
+    def gather(
+        self, engine: Engine, window: Window, boxes: NDArray[np.int64], out: Array, threads: int
+    ) -> None:
+        ops.gather_patches(
+            window.pixels,
+            boxes,
+            mean=engine.mean,
+            std=engine.std,
+            channel_order=window.channel_order,
+            white_level=self.job.settings.white_level,
+            out=out,
+            threads=threads,
+        )
+
+
+class Backend(ABC):
+    """Warm engines on one device. It serves one run at a time."""
+
+    plan: Plan
+    threads: int
+    features: Engine
+    importance: Engine | None = None
+
+    @abstractmethod
+    def start(self, job: Job) -> Run: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def feature_engine(weights: Weights, plan: Plan) -> Engine:
+    return _engine(feature_network(weights), plan)
+
+
+def importance_engine(weights: Weights, plan: Plan) -> Engine:
+    # Always fp32: rounding can change the top class, and with it the whole map.
+    return _engine(importance_network(weights), dataclasses.replace(plan, precision="fp32"))
+
+
+def _engine(network: Network, plan: Plan) -> Engine:
+    return Engine(network.name, network.module, plan, network.side, network.mean, network.std)
+
+
+def overview_transform(engine: Engine, size: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The gain and offset that turn a scan's sums into the engine's input."""
+    areas = ops.Grid.of_shape(size, (engine.side, engine.side)).areas[..., None]
+    mean, std = np.array(engine.mean), np.array(engine.std)
+    gain, offset = 1 / (areas * (255 * std)), -mean / std
+    return torch.from_numpy(gain.astype(np.float32)), torch.from_numpy(offset.astype(np.float32))

@@ -1,0 +1,209 @@
+"""The GPU: three streams, so that upload and scan, features and importance overlap.
+
+While the host copies one window into pinned memory, the last one is uploaded and scanned on a
+high-priority stream, and the features stream works through the patches found before that.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fastmargin.duv.backends import base
+from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
+from fastmargin.engines.graphs import Replay
+from fastmargin.engines.kernel_check import check_kernels
+from fastmargin.engines.plan import Plan
+from fastmargin.networks.weights import Weights
+from fastmargin.ops.arrays import dtype_name, gpu_index, to_numpy
+from fastmargin.ops.images import copy_image
+
+GRAPH_SIZES = (4, 16, 32, 64, 96, 128)
+FIRST_BATCHES = (32, 64)  # small, so that the GPU starts early
+WINDOW_BYTES = 16 * 2**20
+# These bound the memory in flight, whatever the slide's size.
+MAX_WINDOWS = 16
+MAX_BATCHES = 8
+
+
+class CudaBackend(Backend):
+    def __init__(self, plan: Plan, threads: int, features: Weights, importance: Weights | None):
+        self.plan, self.threads = plan, threads
+        with torch.cuda.device(plan.device):
+            check_kernels(plan.device)
+            self.features = base.feature_engine(features, plan)
+            if importance is not None:
+                self.importance = base.importance_engine(importance, plan)
+            torch.cuda.current_stream().synchronize()  # the weights, before our streams read them
+
+            self.upload = torch.cuda.Stream(priority=-1)
+            self.embed = Replay(self.features, GRAPH_SIZES, torch.cuda.Stream())
+            self.explain: Replay | None = None
+            if self.importance is not None:
+                self.explain = Replay(self.importance, (1,), torch.cuda.Stream(priority=-1))
+
+    def start(self, job: Job) -> Run:
+        return CudaRun(job, self)
+
+    def close(self) -> None:
+        """Graphs and buffers go back to torch's allocator when this object is dropped."""
+
+
+class CudaRun(Run):
+    lookahead = 1
+
+    def __init__(self, job: Job, backend: CudaBackend) -> None:
+        self._backend, self._device = backend, backend.plan.device
+        with torch.cuda.stream(backend.upload):
+            super().__init__(job, backend, like=backend.embed.input)
+        self._spans: list[tuple[str, torch.cuda.Event, torch.cuda.Event]] = []
+        # Each window is kept until the gather that reads it has run.
+        self._windows: deque[tuple[torch.cuda.Event, Window]] = deque()
+        self._batches: deque[tuple[torch.cuda.Event, Ids, torch.Tensor]] = deque()
+        self._targets = itertools.chain(FIRST_BATCHES, itertools.repeat(GRAPH_SIZES[-1]))
+        self._target = next(self._targets)
+        self._gathered = np.empty(0, np.int64)  # the ids of the rows now in the engine's input
+        self._heat: torch.Tensor | None = None
+
+    def split(self, window: Window) -> Iterator[Window]:
+        if self._is_resident(window):
+            yield window
+            return
+        ys, xs = self.job.grid.y_edges, self.job.grid.x_edges
+        cell_bytes = (ys[1] + 1) * (xs[1] + 1) * 3 * window.pixels.itemsize
+        cells = max(1, int(WINDOW_BYTES // cell_bytes))
+        across = min(cells, window.cols.stop - window.cols.start)
+        for rows in _chunks(window.rows, cells // across):
+            for cols in _chunks(window.cols, across):
+                y, x = int(ys[rows.start]), int(xs[cols.start])
+                bottom, right = int(ys[rows.stop]), int(xs[cols.stop])
+                pixels = window.pixels[
+                    y - window.y : bottom - window.y, x - window.x : right - window.x
+                ]
+                yield Window(pixels, rows, cols, y, x, window.channel_order)
+
+    def scan(self, window: Window) -> PendingScan:
+        stream = self._backend.upload
+        if self._is_resident(window):
+            stream.wait_stream(torch.cuda.current_stream(self._device))
+        else:
+            window = self._upload(window)
+        with self._on(stream, "scan") as scanned:
+            self.totals.add(
+                window.pixels, x=window.x, y=window.y, channel_order=window.channel_order
+            )
+            counts = _download(self.totals.counts[window.rows])
+
+        def wait() -> tuple[Window, NDArray[np.int64]]:
+            scanned.synchronize()
+            return window, counts.numpy()[:, window.cols]
+
+        return wait
+
+    def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
+        # The host has waited for this window's scan, so every stream may read its pixels.
+        replay, done = self._backend.embed, 0
+        while done < len(ids):
+            filled = len(self._gathered)
+            some = slice(done, min(len(ids), done + self._target - filled))
+            done = some.stop
+            self._gathered = np.concatenate([self._gathered, ids[some]])
+            with self._on(replay.stream, "gather") as gathered:
+                out = replay.input[filled : len(self._gathered)]
+                self.gather(replay.engine, window, boxes[some], out, threads=1)
+            if done == len(ids):
+                self._windows.append((gathered, window))
+            if len(self._gathered) == self._target:
+                self._launch()
+        if last and len(self._gathered):
+            self._launch()
+        while self._windows and (len(self._windows) > MAX_WINDOWS or self._windows[0][0].query()):
+            self._windows[0][0].synchronize()
+            self._windows.popleft()
+
+    def explain(self) -> None:
+        replay = self._backend.explain
+        assert replay is not None
+        assert self.totals.sums is not None
+        gain, offset = base.overview_transform(replay.engine, self.totals.size)
+        with torch.cuda.stream(replay.stream):  # while it is idle, since these copies block
+            gain, offset = gain.to(self._device), offset.to(self._device)
+        replay.stream.wait_stream(self._backend.upload)
+        with self._on(replay.stream, "importance"):
+            replay.input[0] = self.totals.sums * gain + offset
+            self._heat = _download(replay(1)[0])
+
+    def finish(self) -> NDArray[np.float32] | None:
+        self._deliver(until_queued=0)
+        self.close()
+        for stage, start, end in self._spans:
+            self.job.watch.add(stage, start.elapsed_time(end) / 1000)
+        return None if self._heat is None else self._heat.numpy().copy()
+
+    def close(self) -> None:
+        self._backend.upload.synchronize()
+        for replay in (self._backend.embed, self._backend.explain):
+            if replay is not None:
+                replay.stream.synchronize()
+
+    def _is_resident(self, window: Window) -> bool:
+        index = gpu_index(window.pixels)
+        return index is not None and index == self._device.index
+
+    def _upload(self, window: Window) -> Window:
+        height, width, _ = window.pixels.shape
+        with self.job.watch.stage("upload"):
+            # Rows of a multiple of four pixels let the scan load whole words.
+            dtype = getattr(torch, dtype_name(window.pixels))
+            staged = _pinned((height, -(-width // 4) * 4, 3), dtype)
+            copy_image(
+                to_numpy(window.pixels),
+                staged.numpy()[:, :width],
+                channel_order=window.channel_order,
+                threads=self._backend.threads,
+            )
+        with self._on(self._backend.upload, "upload"):
+            pixels = staged.to(self._device, non_blocking=True)[:, :width]
+        return dataclasses.replace(window, pixels=pixels, channel_order="rgb")
+
+    def _launch(self) -> None:
+        replay = self._backend.embed
+        with self._on(replay.stream, "features") as finished:
+            features = _download(replay(len(self._gathered)))
+        self._batches.append((finished, self._gathered, features))
+        self._gathered, self._target = self._gathered[:0], next(self._targets)
+        self._deliver(until_queued=MAX_BATCHES)
+
+    def _deliver(self, *, until_queued: int) -> None:
+        while self._batches and (len(self._batches) > until_queued or self._batches[0][0].query()):
+            finished, ids, features = self._batches.popleft()
+            finished.synchronize()
+            self.job.sink(ids, features.numpy())
+
+    @contextlib.contextmanager
+    def _on(self, stream: torch.cuda.Stream, stage: str) -> Iterator[torch.cuda.Event]:
+        """Queues the block's work on the stream. Gives the event that marks its end."""
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        with torch.cuda.stream(stream):
+            start.record(stream)
+            yield end
+            end.record(stream)
+        self._spans.append((stage, start, end))
+
+
+def _chunks(span: slice, size: int) -> Iterator[slice]:
+    return (slice(at, min(at + size, span.stop)) for at in range(span.start, span.stop, size))
+
+
+def _pinned(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """From torch's cache, which does not lend a block again until the copies on it have run."""
+    return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def _download(tensor: torch.Tensor) -> torch.Tensor:
+    return _pinned(tensor.shape, tensor.dtype).copy_(tensor, non_blocking=True)

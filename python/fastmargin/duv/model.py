@@ -1,0 +1,115 @@
+"""A trained model, and its file."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from fastmargin.duv.settings import Settings
+from fastmargin.errors import ModelError
+from fastmargin.io import model_file
+from fastmargin.io.atomic import atomic_write
+
+HOW_TO_GET_A_MODEL = (
+    "fastmargin ships no trained model, because one must fit your scanner. Train one with "
+    "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with `fastmargin demo`"
+)
+_KIND = "duv"
+
+
+@dataclass(frozen=True)
+class TrainingSlide:
+    """Holds no file name or patient identifier, since models get shared."""
+
+    sha256: str  # of the file
+    label: str
+    patient: int | None  # numbered in order of first appearance
+    height: int
+    width: int
+    pixel_size_um: float | None
+    patches: int
+
+
+@dataclass(frozen=True)
+class Training:
+    slides: tuple[TrainingSlide, ...]
+    synthetic: bool
+    finished: str  # ISO 8601, UTC
+    device: str
+    engine: str
+    precision: str
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Description:
+    settings: Settings
+    feature_sha256: str  # of each network's safetensors file
+    importance_sha256: str
+    training: Training = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Model(_Description):
+    trees: bytes = field(repr=False)  # XGBoost's JSON
+    # Weights that the model carries, by SHA-256. The others are fetched by name.
+    weights: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 that differs wherever two models' verdicts could."""
+        return hashlib.sha256(self._description() + self.trees).hexdigest()
+
+    def with_weights(self, *files: str | os.PathLike[str]) -> Self:
+        """This model carrying these copies of its networks' weights, so that none is fetched."""
+        from fastmargin.networks.weights import read_weights_file
+
+        carried = dict(self.weights)
+        for file in files:
+            data = read_weights_file(file)
+            sha256 = hashlib.sha256(data).hexdigest()
+            if sha256 not in (self.feature_sha256, self.importance_sha256):
+                raise ModelError(f"{file}: not the weights that the model was trained with")
+            carried[sha256] = data
+        return dataclasses.replace(self, weights=carried)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        members = {"model.json": self._description(), "trees.json": self.trees}
+        members |= {_member(sha256): data for sha256, data in self.weights.items()}
+        with atomic_write(path) as file:
+            model_file.write_members(file, _KIND, members)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+            raise ModelError(f"{path}: there is no such model. {HOW_TO_GET_A_MODEL}")
+        members = model_file.read_members(path, _KIND)
+        try:
+            found = model_file.decode(members["model.json"], _Description)
+            trees = members["trees.json"]
+        except (KeyError, ValueError) as error:
+            raise ModelError(f"{path}: damaged: {error}") from error
+        hashes = (found.feature_sha256, found.importance_sha256)
+        weights = {h: members[_member(h)] for h in hashes if _member(h) in members}
+        return cls(**vars(found), trees=trees, weights=weights)
+
+    def _description(self) -> bytes:
+        names = [described.name for described in dataclasses.fields(_Description)]
+        return model_file.encode({name: getattr(self, name) for name in names})
+
+
+def as_model(model: object) -> Model:
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return Model.load(model)
+    if model is None:
+        raise ModelError(f"no model was given. {HOW_TO_GET_A_MODEL}")
+    raise ModelError(f"the model must be a path or a fastmargin.Model, not {type(model).__name__}")
+
+
+def _member(sha256: str) -> str:
+    return f"weights/{sha256}.safetensors"

@@ -1,0 +1,108 @@
+"""What a classification returns. Coordinates are pixels of the upright, full-size image."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.duv.settings import Settings
+from fastmargin.duv.timing import Timings
+from fastmargin.ops.images import ChannelOrder
+
+SCHEMA_VERSION = 1
+
+Label: TypeAlias = Literal["malignant", "benign", "indeterminate"]
+Reason: TypeAlias = Literal["no_tissue", "low_coverage", "focus"]
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """The valid patches in row-major order: one entry each, in every array."""
+
+    row: NDArray[np.int64]
+    col: NDArray[np.int64]
+    x: NDArray[np.int64]
+    y: NDArray[np.int64]
+    width: NDArray[np.int64]
+    height: NDArray[np.int64]
+    probability: NDArray[np.float32]
+    importance: NDArray[np.float32]
+    malignant: NDArray[np.bool_]  # the probability exceeds the model's patch_threshold
+    important: NDArray[np.bool_]  # the importance reaches its importance_threshold
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+
+@dataclass(frozen=True)
+class Focus:
+    """An 8-connected group of malignant patches, whatever their importance."""
+
+    size: int  # patches
+    x: int  # of the bounding box
+    y: int
+    width: int
+    height: int
+    area_mm2: float | None  # where the slide's pixel size is known
+    max_probability: float
+    patches: tuple[int, ...] = field(repr=False)  # indices into Result.patches
+
+    def __len__(self) -> int:
+        return self.size
+
+
+@dataclass(frozen=True)
+class Provenance:
+    source: str | None  # the file, or None for an array
+    source_version: tuple[int, int] | None  # its size in bytes and modification time in ns
+    channels: tuple[int | None, ...] | None  # those of the file taken as red, green and blue
+    channel_order: ChannelOrder
+    model: str  # its fingerprint
+    synthetic: bool  # the model was trained on synthetic images
+    settings: Settings
+    feature_sha256: str
+    importance_sha256: str
+    device: str
+    engine: str
+    precision: str  # of the features; the importance map is always fp32
+    isa: str
+    threads: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    label: Label
+    reason: Reason | None  # why the label is indeterminate
+    score: float  # malignant and important patches over all valid ones; NaN if there are none
+    threshold: float
+    coverage: float  # the share of foreground pixels that lie in valid patches
+    height: int
+    width: int
+    grid_shape: tuple[int, int]  # rows and columns of cells
+    pixel_size_um: float | None
+    foci: tuple[Focus, ...]  # the largest first
+    patches: Patches = field(repr=False)
+    importance_map: NDArray[np.float32] = field(repr=False)  # 0 to 1, spanning the whole image
+    importance_flat: bool  # the map said nothing, so every patch has importance 1
+    timings: Timings = field(repr=False)
+    provenance: Provenance = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, as plain JSON values. A score of NaN becomes None."""
+        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,87 @@
+"""`classify_wsi`, and the engines that it keeps warm between calls."""
+
+import functools
+import os
+import threading
+from collections import OrderedDict
+from pathlib import Path
+
+import torch
+
+from fastmargin.duv.classifier import Classifier, Image, ModelSource
+from fastmargin.duv.model import Model, as_model
+from fastmargin.duv.result import Result
+from fastmargin.engines.plan import Plan, choose
+from fastmargin.io.slides.channels import ChannelChoice
+from fastmargin.ops.images import ChannelOrder
+
+MAX_WARM = 3
+
+_warm: OrderedDict[tuple[str, Plan], Classifier] = OrderedDict()
+_lock = threading.Lock()
+
+
+def classify_wsi(
+    image: Image,
+    model: ModelSource = None,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+    engine: str = "auto",
+    *,
+    channel_order: ChannelOrder = "rgb",
+    pixel_size_um: float | None = None,
+    channels: ChannelChoice | None = None,
+) -> Result:
+    """Say whether a whole-surface image shows cancer.
+
+    The arguments are those of `Classifier` and `Classifier.classify`. The first call with a model
+    takes seconds to build its engines; the three last used stay warm until `release_engines`.
+    """
+    classifier = _classifier(_model(model), choose(device, engine, precision))
+    return classifier.classify(
+        image, channel_order=channel_order, pixel_size_um=pixel_size_um, channels=channels
+    )
+
+
+def release_engines() -> None:
+    """Free the engines that `classify_wsi` keeps."""
+    with _lock:
+        _warm.clear()
+        _load.cache_clear()
+
+
+def _classifier(model: Model, plan: Plan) -> Classifier:
+    key = model.fingerprint, plan
+    with _lock:
+        if key not in _warm:
+            _warm[key] = Classifier(model, plan.device, plan.precision, plan.engine)
+            if len(_warm) > MAX_WARM:
+                _warm.popitem(last=False)  # not closed: another thread may still be using it
+        _warm.move_to_end(key)
+        return _warm[key]
+
+
+def _model(source: ModelSource) -> Model:
+    if not isinstance(source, str | os.PathLike):
+        return as_model(source)
+    try:
+        stat = Path(source).stat()
+    except (OSError, ValueError):
+        return Model.load(source)  # which names the cause
+    identity = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return _load(os.fspath(source), identity)
+
+
+@functools.lru_cache(MAX_WARM)
+def _load(path: str, identity: tuple[int, ...]) -> Model:
+    return Model.load(path)
+
+
+def _forget_after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _warm.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,56 @@
+"""An engine as CUDA graphs, which launch a whole network in one call."""
+
+import bisect
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from fastmargin.engines.engine import Engine
+from fastmargin.engines.torch_state import tuned_cudnn
+
+
+class Replay:
+    """Runs the first rows of `input`, with a graph for each batch size. Each is checked when made.
+
+    Use it on `stream` alone, and copy each output before the next call: the graphs share memory.
+    """
+
+    def __init__(self, engine: Engine, sizes: Sequence[int], stream: torch.cuda.Stream) -> None:
+        self.engine, self.sizes, self.stream = engine, sorted(sizes), stream
+        self._pool = torch.cuda.graph_pool_handle()
+        self._runs: dict[int, Callable[[], Tensor]] = {}
+        with torch.cuda.stream(stream):
+            self.input = engine.new_input(self.sizes[-1]).zero_()
+            for size in reversed(self.sizes):  # so that the smaller reuse the largest's memory
+                self._runs[size] = self._prepare(self.input[:size])
+            for size in self.sizes:
+                engine.check(size, self._run_copy)
+
+    def __call__(self, count: int) -> Tensor:
+        size = self.sizes[bisect.bisect_left(self.sizes, count)]
+        return self._runs[size]()[:count]
+
+    def _run_copy(self, images: Tensor) -> Tensor:
+        self.input[: len(images)] = images
+        return self(len(images))
+
+    def _prepare(self, images: Tensor) -> Callable[[], Tensor]:
+        engine = self.engine
+        if engine.plan.engine == "torch":
+            return lambda: engine(images)
+
+        graph = torch.cuda.CUDAGraph()
+        with tuned_cudnn():
+            for _ in range(2):  # cuDNN's search and the loading of kernels cannot be captured
+                engine(images)
+            with torch.cuda.graph(
+                graph, self._pool, self.stream, capture_error_mode="thread_local"
+            ):
+                out = engine(images)
+
+        def replay() -> Tensor:
+            graph.replay()
+            return out
+
+        return replay

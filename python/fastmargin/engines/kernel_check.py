@@ -1,0 +1,40 @@
+"""Checks the CUDA kernels against the CPU's, whose arithmetic they share bit for bit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from fastmargin import ops
+from fastmargin.errors import ComputeError
+from fastmargin.ops.arrays import Array
+from fastmargin.ops.pooling import relu_max_pool
+
+
+def check_kernels(device: torch.device) -> None:
+    host = torch.device("cpu")
+    for (name, found), (_, expected) in zip(_outputs(device), _outputs(host), strict=True):
+        if not torch.equal(found.cpu(), expected):
+            raise ComputeError(
+                f"self-check failed: the {name} kernel on {device} differs from the CPU's"
+            )
+
+
+def _outputs(device: torch.device) -> Iterator[tuple[str, Array]]:
+    random = np.random.default_rng(0)
+    narrow = torch.tensor(random.integers(0, 256, (451, 612, 3), dtype=np.uint8), device=device)
+    wide = torch.tensor(random.integers(0, 2**16, (451, 612, 3), dtype=np.uint16), device=device)
+    for image in (narrow, narrow[:, 1:], wide):  # word loads, byte loads, 16 bits
+        totals = ops.scan(image, 100, 120)
+        for total in (totals.counts, totals.sums, totals.peak):
+            yield "scan", total
+        boxes = [(3, 5, 400, 400, 0), (0, 11, 201, 599, 7)]
+        yield "gather", ops.gather_patches(image, boxes)
+        yield "gather", ops.gather_patches(image, boxes, dtype="float16")
+
+    heat = torch.tensor(random.random((7, 7), np.float32), device=device)
+    for output in ops.important_regions(heat, (4321, 5678)):
+        yield "region means", output
+    maps = torch.tensor(random.standard_normal((2, 13, 14, 16), np.float32), device=device)
+    yield "pool", relu_max_pool(maps)
+    yield "pool", relu_max_pool(maps.half())

@@ -1,0 +1,70 @@
+"""Fused layers. All use of torch's private operators is here."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from fastmargin.ops.pooling import relu_max_pool
+
+
+class FusedConv(nn.Module):
+    """`conv(images) + bias`, then optionally a ReLU. A residual is added before that ReLU."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight = conv.weight
+        self.bias = conv.bias
+        self.stride: Any = conv.stride
+        self.padding: Any = conv.padding
+        self.dilation: Any = conv.dilation
+        self.groups = conv.groups
+        self.relu = False
+        self.residual_is_spent = False  # nothing reads the residual after this layer
+
+
+class OneDnnConv(FusedConv):
+    _packed: Tensor | None = None
+
+    def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
+        onednn = torch.ops.mkldnn
+        geometry = (self.padding, self.stride, self.dilation, self.groups)
+        if self._packed is None:  # the best layout depends on the input's shape
+            self._packed = onednn._reorder_convolution_weight(self.weight, *geometry, images.shape)
+            del self.weight
+        conv = (self._packed, self.bias, *geometry)
+        if residual is None:
+            out = onednn._convolution_pointwise.default(
+                images, *conv, "relu" if self.relu else "none", [], ""
+            )
+        elif self.residual_is_spent:
+            out = onednn._convolution_pointwise_.binary(
+                residual, images, *conv, "add", None, "relu", [], ""
+            )
+        else:
+            out = onednn._convolution_pointwise.binary(
+                images, residual, *conv, "add", None, "relu", [], ""
+            )
+        return cast(Tensor, out)
+
+
+class CudnnConv(FusedConv):
+    def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
+        rest = (self.bias, self.stride, self.padding, self.dilation, self.groups)
+        if residual is not None:
+            return torch.cudnn_convolution_add_relu(images, self.weight, residual, 1, *rest)
+        if self.relu:
+            return torch.cudnn_convolution_relu(images, self.weight, *rest)
+        return torch.conv2d(images, self.weight, *rest)
+
+
+class ReluMaxPool(nn.Module):
+    @staticmethod
+    def fits(pool: nn.MaxPool2d, channels: int) -> bool:
+        shape = (pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode)
+        return shape == (3, 2, 1, 1, False) and channels % 8 == 0
+
+    def forward(self, maps: Tensor) -> Tensor:
+        pixels = maps.permute(0, 2, 3, 1).contiguous()
+        pooled: Tensor = relu_max_pool(pixels, threads=torch.get_num_threads())
+        return pooled.permute(0, 3, 1, 2)

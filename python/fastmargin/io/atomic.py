@@ -1,0 +1,59 @@
+"""Files that appear whole or not at all."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from fastmargin.errors import OutputError
+
+
+@contextlib.contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that replaces `path` once the block has ended without an error."""
+    target = _target(path)
+    partial = target.with_name(f".fastmargin-{secrets.token_hex(8)}.partial")
+    try:
+        with output_errors(path):
+            with partial.open("xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    partial.chmod(target.stat().st_mode & 0o777)  # a private file stays private
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now, rather than after the long work whose result goes there."""
+    with output_errors(path):
+        tempfile.TemporaryFile(dir=_target(path).parent).close()
+
+
+def make_folder(path: str | os.PathLike[str]) -> None:
+    with output_errors(path):
+        Path(path).mkdir(parents=True, exist_ok=True)
+
+
+@contextlib.contextmanager
+def output_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OutputError:
+        raise
+    except OSError as error:
+        raise OutputError(f"{path}: cannot write: {error.strerror or error}") from error
+
+
+def _target(path: str | os.PathLike[str]) -> Path:
+    with output_errors(path):
+        target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise OutputError(f"{path}: cannot write: it is not a regular file")
+    return target

@@ -1,0 +1,83 @@
+"""Weights by timm name or from a file. Fetching them is the package's only use of the network."""
+
+import hashlib
+import os
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import huggingface_hub
+import timm.models
+
+from fastmargin.errors import WeightsError
+
+MAX_BYTES = 4 * 2**30
+_HUB_FILE = "model.safetensors"
+_hub_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str  # timm's, with its tag
+    data: bytes = field(repr=False)  # a safetensors file
+    sha256: str
+
+    @classmethod
+    def of_bytes(cls, name: str, data: bytes) -> Self:
+        return cls(full_name(name), data, hashlib.sha256(data).hexdigest())
+
+    @classmethod
+    def published(cls, name: str) -> Self:
+        """From the Hugging Face cache. The hub is asked only if they are not there."""
+        repository = config(name).hf_hub_id
+        if not repository:
+            raise WeightsError(f"timm publishes no weights for {name}; give a weights file")
+        cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
+        file = cached if isinstance(cached, str) else _download(name, repository)
+        return cls.of_bytes(name, read_weights_file(file))
+
+
+def read_weights_file(file: str | os.PathLike[str]) -> bytes:
+    try:
+        if Path(file).stat().st_size > MAX_BYTES:
+            raise WeightsError(f"{file}: weights may take at most {MAX_BYTES // 2**30} GiB")
+        return Path(file).read_bytes()
+    except OSError as error:
+        raise WeightsError(f"{file}: cannot read the weights: {error.strerror}") from error
+
+
+def config(name: str) -> timm.models.PretrainedCfg:
+    # timm reads "hf-hub:" and "local-dir:" names as places to load from. A name may come from a
+    # model file, so only those in timm's own registry pass.
+    try:
+        found = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
+    except RuntimeError:
+        found = None
+    if found is None:
+        raise WeightsError(f"timm {timm.__version__} has no network named {name!r}")
+    return found
+
+
+def full_name(name: str) -> str:
+    """With the tag spelt out, since timm's default tag for an architecture may change."""
+    tag = config(name).tag
+    return name if "." in name or not tag else f"{name}.{tag}"
+
+
+def _download(name: str, repository: str) -> str:
+    # The hub's client describes the machine to the server unless this flag is set.
+    with _hub_lock:
+        before = huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
+        huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+        try:
+            return huggingface_hub.hf_hub_download(repository, _HUB_FILE)
+        except Exception as error:  # the client's HTTP library raises types of its own
+            url = f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
+            raise WeightsError(
+                f"cannot download the weights of {name} ({type(error).__name__}). Check the "
+                f"connection, or fetch {url} elsewhere and give that file (--feature-weights or "
+                "--importance-weights to train, --weights to classify), or train with another one"
+            ) from error
+        finally:
+            huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = before

@@ -1,0 +1,13 @@
+"""Text, pictures, pages and tables from results."""
+
+from typing import TYPE_CHECKING
+
+from fastmargin._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from fastmargin.report.files import write_report
+    from fastmargin.report.wording import summarize
+else:
+    __getattr__, __dir__ = lazy_names(__name__, write_report="files", summarize="wording")
+
+__all__ = ["summarize", "write_report"]

@@ -1,0 +1,81 @@
+"""All of a slide's result files."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from fastmargin.duv.result import Result
+from fastmargin.errors import InputError
+from fastmargin.io.slides import Slide, open_slide
+from fastmargin.ops.arrays import Array
+from fastmargin.report import exports, folders, marks, wording
+from fastmargin.report.overlay import overlay_png
+from fastmargin.report.page import report_html
+from fastmargin.report.pictures import Pictures, take_pictures
+
+_CLOSE_UPS = 12
+
+
+def write_report(
+    result: Result,
+    image: str | os.PathLike[str] | Slide | Array,
+    directory: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write report.html, overlay.png, patches.csv, objects.geojson and result.json.
+
+    They go in a folder under `directory` that is named after the slide, and that is returned. A
+    second slide of the same name gets "name-2". The same slide again is an error, unless
+    `overwrite` is set.
+
+    Args:
+        image: What was classified. It is read as it was then, with the same channels.
+        name: The slide's name; by default its file's, or "slide" for an array.
+    """
+    with contextlib.ExitStack() as opened:
+        if not isinstance(image, Slide):
+            image = opened.enter_context(_reopen(image, result))
+        stem, identity = _stem_and_identity(image.source, name)
+        folders.find_folder(directory, stem, identity, overwrite=overwrite)
+        pictures = _pictures(result, image)
+
+    title = wording.printable(name or Path(image.source or stem).name)
+    files = {
+        "result.json": exports.result_json(result),
+        "patches.csv": exports.patches_csv(result, title),
+        "objects.geojson": exports.qupath_geojson(result),
+        "overlay.png": overlay_png(result, pictures.preview, title),
+        "report.html": report_html(result, pictures, title),
+    }
+    return folders.write_folder(directory, stem, identity, files, overwrite=overwrite)
+
+
+def _reopen(image: str | os.PathLike[str] | Array, result: Result) -> Slide:
+    made = result.provenance
+    if isinstance(image, str | os.PathLike):
+        return open_slide(image, channels=made.channels, pixel_size_um=result.pixel_size_um)
+    return open_slide(image, channel_order=made.channel_order)
+
+
+def _stem_and_identity(source: str | None, name: str | None) -> tuple[str, str]:
+    stem = name or (Path(source).stem if source else "slide")
+    return stem, f"file {os.path.realpath(source)}" if source else f"array {stem}"
+
+
+def _pictures(result: Result, slide: Slide) -> Pictures:
+    if (slide.height, slide.width) != (result.height, result.width):
+        raise InputError(
+            f"the image is {slide.width} × {slide.height} px, but the result is of one that is "
+            f"{result.width} × {result.height}"
+        )
+    patches, made = result.patches, result.provenance
+    if slide.source and made.source and slide.source_version != made.source_version:
+        raise InputError(f"{slide.source}: not the file that was classified, or changed since")
+    shown = [marks.close_up_patch(result, focus) for focus in result.foci[:_CLOSE_UPS]]
+    boxes = [
+        (int(patches.y[i]), int(patches.x[i]), int(patches.height[i]), int(patches.width[i]))
+        for i in shown
+    ]
+    return take_pictures(slide, boxes, made.settings.white_level, made.threads)

@@ -1,0 +1,121 @@
+import hashlib
+import shutil
+
+import huggingface_hub
+import numpy as np
+import pytest
+from PIL import Image
+
+import fastmargin as fm
+from fastmargin.duv import training
+from tests import twins
+from tests.networks import write_seeded_weights
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    """Options that make training take a moment."""
+    weights = write_seeded_weights("test_resnet", tmp_path_factory.mktemp("weights"))
+    return {
+        "feature_network": "test_resnet",
+        "feature_weights": weights,
+        "importance_network": "test_resnet",
+        "importance_weights": weights,
+        "precision": "fp32",
+    }
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Writes a table of these rows, beside a few slides."""
+    for name, tumour in (("a", 0), ("b", 1)):
+        image = fm.duv.synthetic_specimen(400, 800, tumour=tumour, fill=1)
+        Image.fromarray(image).save(tmp_path / f"{name}.png", compress_level=1)
+    Image.new("RGB", (400, 400)).save(tmp_path / "black.png")
+    Image.new("RGB", (100, 400), "green").save(tmp_path / "narrow.png")
+    shutil.copy(tmp_path / "a.png", tmp_path / "copy.png")
+    (tmp_path / "text.png").write_text("no picture")
+
+    def write(*rows):
+        (tmp_path / "labels.csv").write_text("\n".join(["file,label", *rows]))
+        return tmp_path / "labels.csv"
+
+    return write
+
+
+def test_the_model_records_what_it_was_trained_on(model, cohort):
+    first, second, *_ = model.training.slides
+    path = cohort.parent / "synthetic-benign-0.jpg"
+    assert first.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert first.patches == (twins.foreground_fraction(np.asarray(Image.open(path))) >= 0.8).sum()
+    assert (first.label, first.patient, second.label, second.patient) == (
+        "benign",
+        0,
+        "malignant",
+        1,
+    )
+    assert model.training.synthetic
+    assert not model.weights
+
+
+def test_each_patch_takes_its_slides_label_in_eight_orientations(table, quick, monkeypatch):
+    seen = []
+    monkeypatch.setattr(training.trees, "fit_trees", lambda *data, **_: seen.extend(data) or b"")
+    fm.duv.train(table("b.png,malignant", "black.png,benign", "a.png,benign"), **quick)
+    features, malignant = seen
+    assert malignant.tolist() == [True] * 16 + [False] * 16
+    assert len(np.unique(features, axis=0)) == 32
+
+
+def test_training_repeats_exactly_on_any_number_of_threads(cohort, quick):
+    one, three = (fm.duv.train(cohort, threads=count, device="cpu", **quick) for count in (1, 3))
+    assert one.trees == three.trees
+
+
+def test_local_weights_travel_in_the_model(table, quick, seeded_densenet169, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", None)
+    options = quick | {"importance_weights": seeded_densenet169}
+    del options["importance_network"]
+    fm.duv.train(table("a.png,benign", "b.png,malignant"), **options).save(tmp_path / "own.fmm")
+    results = [
+        fm.classify_wsi(tmp_path / f"{n}.png", tmp_path / "own.fmm", precision="fp32") for n in "ab"
+    ]
+    assert [result.patches.malignant.tolist() for result in results] == [[False] * 2, [True] * 2]
+    assert results[0].provenance.settings.importance_network == "densenet169.tv_in1k"
+
+
+def test_progress_goes_to_standard_error_when_asked(table, quick, capsys):
+    path = table("a.png,benign", "b.png,malignant")
+    fm.duv.train(path, **quick)
+    assert capsys.readouterr() == ("", "")
+    fm.duv.train(path, progress=True, **quick)
+    out, err = capsys.readouterr()
+    assert not out
+    assert "2/2" in err
+    assert "100/100" in err
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        ("absent.png,benign", "line 4: there is no file"),
+        ("text.png,benign", r"line 4: .*text\.png"),
+        ("narrow.png,benign", "line 4: .*at least 224"),
+        ("copy.png,malignant", "line 4: the same image is benign on line 2"),
+        ("copy.png,unsure", "line 4: the label 'unsure'"),
+    ],
+)
+def test_a_bad_row_is_reported_before_the_long_work(table, quick, monkeypatch, last, cause):
+    monkeypatch.setattr(training, "open_backend", None)
+    with pytest.raises(fm.InputError, match=cause):
+        fm.duv.train(table("a.png,benign", "b.png,malignant", last), **quick)
+
+
+def test_a_class_with_no_tissue_cannot_be_learnt(table, quick):
+    with pytest.raises(fm.InputError, match="no malignant slide has a cell with enough tissue"):
+        fm.duv.train(table("a.png,benign", "black.png,malignant"), **quick)
+
+
+def test_an_unknown_setting_is_named(cohort):
+    with pytest.raises(fm.InputError, match="no setting 'q'"):
+        fm.duv.train(cohort, q=0.2)

@@ -1,0 +1,145 @@
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+
+from fastmargin import ComputeError
+from fastmargin.engines import fusion, layers
+from fastmargin.engines.engine import Engine
+from fastmargin.engines.plan import Plan
+from fastmargin.engines.torch_state import exact_float32, single_threaded_workers
+from tests import host_cuda
+from tests.networks import seeded_network
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+IMAGES = torch.randn(3, 64, 64, 3, generator=torch.Generator().manual_seed(0))
+needs_bf16 = pytest.mark.skipif(
+    not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="the processor has no bf16"
+)
+
+
+def engine_of(module, plan):
+    return Engine("net", copy.deepcopy(module), plan, 64, (0.5,) * 3, (0.25,) * 3)
+
+
+def error_of(module, plan):
+    engine = engine_of(module, plan)
+    images = engine.new_input(len(IMAGES)).zero_()
+    images[..., :3] = IMAGES
+    with torch.no_grad():
+        expected = module(IMAGES.permute(0, 3, 1, 2))
+    return float((engine(images).cpu() - expected).norm() / expected.norm())
+
+
+@pytest.fixture(scope="module", params=["resnet50", "resnet18", "densenet169", "mobilenetv2_050"])
+def network(request):
+    return seeded_network(request.param, num_classes=0)
+
+
+@pytest.mark.parametrize(
+    ("plan", "tolerance"),
+    [
+        (Plan(CPU, "torch", "fp32"), 1e-5),
+        (Plan(CPU, "onednn", "fp32"), 1e-5),
+        pytest.param(Plan(CPU, "onednn", "bf16"), 6e-2, marks=needs_bf16),
+        pytest.param(Plan(GPU, "torch", "fp32"), 1e-5, marks=pytest.mark.gpu),
+        pytest.param(Plan(GPU, "cudnn", "fp32"), 1e-5, marks=pytest.mark.gpu),
+        pytest.param(Plan(GPU, "cudnn", "fp16"), 1e-2, marks=pytest.mark.gpu),
+    ],
+)
+def test_engines_compute_the_plain_network(network, plan, tolerance):
+    assert error_of(network, plan) < tolerance
+
+
+def test_the_cudnn_graph_with_its_padded_stem_is_right_on_the_host(monkeypatch):
+    host_cuda.install(monkeypatch)
+    network, plan = seeded_network("resnet18", num_classes=0), Plan(CPU, "cudnn", "fp16")
+    assert engine_of(network, plan).channels == 4
+    assert error_of(network, plan) < 1e-2
+
+
+def test_resnet50_is_left_with_fused_layers_only():
+    fused = fusion.fuse(seeded_network("resnet50", num_classes=0), layers.OneDnnConv)
+    calls = [fused.get_submodule(n.target) for n in fused.graph.nodes if n.op == "call_module"]
+    convs = [call for call in calls if isinstance(call, layers.OneDnnConv)]
+    others = [type(call) for call in calls if call not in convs]
+    assert others == [layers.ReluMaxPool, nn.AdaptiveAvgPool2d, nn.Flatten]
+    assert (len(convs), sum(c.relu for c in convs)) == (53, 49)
+    assert sum(c.residual_is_spent for c in convs) == 16
+
+
+class Tangle(nn.Module):
+    """Values with several readers, none of which a fusion may change or overwrite."""
+
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c, self.d = (nn.Conv2d(n, 8, 3, padding=1) for n in (3, 8, 8, 8))
+        self.norm, self.relu = nn.BatchNorm2d(8), nn.ReLU()
+        self.norm.running_var.fill_(4)
+
+    def forward(self, x):
+        first = self.a(x)
+        normed = self.relu(self.norm(first))
+        shared = self.relu(self.b(normed))
+        summed = self.relu(self.c(first) + shared)
+        twice = self.relu(self.d(summed) + summed)
+        pooled = self.relu(self.b(twice) + shared.mean((2, 3), keepdim=True))
+        return torch.cat([first, shared, twice, pooled], 1).flatten(1)
+
+
+def test_values_with_several_readers_survive_fusion():
+    assert error_of(Tangle().eval(), Plan(CPU, "onednn", "fp32")) < 1e-5
+
+
+@pytest.mark.parametrize("fault", [lambda maps: maps * 1.01, lambda maps: maps * torch.nan])
+def test_a_faulty_layer_fails_the_self_check(monkeypatch, fault):
+    engine = engine_of(seeded_network("resnet18", num_classes=0), Plan(CPU, "onednn", "fp32"))
+    engine.check(3)
+    right = layers.ReluMaxPool.forward
+    monkeypatch.setattr(layers.ReluMaxPool, "forward", lambda self, x: fault(right(self, x)))
+    with pytest.raises(ComputeError, match="self-check failed: net on onednn in fp32"):
+        engine.check(3)
+
+
+def test_fusing_does_not_disturb_networks_on_other_threads():
+    other, outputs = nn.Linear(2, 2), []
+
+    class Pausing(nn.Module):
+        def forward(self, x):
+            thread = threading.Thread(target=lambda: outputs.append(other(torch.ones(2))))
+            thread.start()
+            thread.join()
+            return x
+
+    fusion.fuse(Pausing(), layers.OneDnnConv)
+    assert torch.equal(outputs[0], other(torch.ones(2)))
+
+
+def test_the_hosts_rounding_settings_are_overridden_and_given_back():
+    engine = engine_of(seeded_network("resnet18", num_classes=0), Plan(CPU, "torch", "fp32"))
+    convolutions = torch.backends.mkldnn.conv
+    convolutions.fp32_precision = "bf16"
+    try:
+        with torch.autocast("cpu"):
+            under_rounding = engine(IMAGES)
+        assert convolutions.fp32_precision == "bf16"
+    finally:
+        convolutions.fp32_precision = "none"
+    assert torch.equal(under_rounding, engine(IMAGES))
+
+
+def test_tf32_is_off_only_inside():
+    with exact_float32["cuda"](), exact_float32["cuda"]():
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cudnn.allow_tf32
+
+
+def test_workers_use_one_thread_and_leave_other_threads_alone():
+    before = torch.get_num_threads()
+    with single_threaded_workers(3) as pool:
+        assert set(pool.map(lambda _: torch.get_num_threads(), range(30))) == {1}
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == before

@@ -1,0 +1,64 @@
+"""Stand-ins for torch's CUDA calls, which run the GPU code's control flow on the CPU.
+
+They exercise its windows, batches, padding and bookkeeping. They cannot show that streams are
+ordered rightly or that cuDNN accepts a call: the tests marked `gpu` do.
+"""
+
+import contextlib
+
+import torch
+
+from fastmargin.duv.backends import cuda
+
+
+class Stream:
+    def __init__(self, *_, **__): ...
+    def wait_stream(self, other): ...
+    def synchronize(self): ...
+
+
+class Event:
+    """Never ready until waited for, so that every bound on queued work is reached."""
+
+    def __init__(self, **_):
+        self.recorded = self.reached = False
+
+    def record(self, stream):
+        self.recorded = True
+
+    def query(self):
+        return self.reached
+
+    def synchronize(self):
+        assert self.recorded
+        self.reached = True
+
+    def elapsed_time(self, other):
+        assert self.recorded
+        assert other.recorded
+        return 1.0
+
+
+def conv_add_relu(images, weight, residual, alpha, bias, stride, padding, dilation, groups):
+    out = torch.conv2d(images, weight, bias, stride, padding, dilation, groups)
+    return (out + alpha * residual).relu()
+
+
+def install(monkeypatch):
+    def nothing(*_, **__):
+        return contextlib.nullcontext()
+
+    for name, stand_in in {
+        "Stream": Stream,
+        "Event": Event,
+        "current_stream": Stream,
+        "device": nothing,
+        "stream": nothing,
+        "graph_pool_handle": nothing,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(cuda, "_pinned", lambda shape, dtype: torch.empty(shape, dtype=dtype))
+    monkeypatch.setattr(torch, "cudnn_convolution_add_relu", conv_add_relu)
+    monkeypatch.setattr(
+        torch, "cudnn_convolution_relu", lambda x, w, *rest: conv_add_relu(x, w, 0, 1, *rest)
+    )

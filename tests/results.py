@@ -1,0 +1,50 @@
+"""Results made from drawn maps, with no network."""
+
+import dataclasses
+
+import numpy as np
+
+from fastmargin import ops
+from fastmargin.duv.result import Provenance
+from fastmargin.duv.settings import Settings
+from fastmargin.duv.verdict import Evidence, decide
+
+PROBABILITY = {"M": 0.9, "b": 0.1, "h": 0.5, ".": np.nan, "~": np.nan}
+FOREGROUND = {"M": 1, "b": 1, "h": 1, ".": 0, "~": 0.7}
+
+
+def evidence_of(drawing, patch_size=400, **changes):
+    """A word a row: M malignant, b benign, h exactly half, ~ too little tissue, . background."""
+    cells = np.array([list(row) for row in drawing.split()])
+    probability = np.vectorize(PROBABILITY.get)(cells).astype(np.float32)
+    evidence = Evidence(
+        grid=ops.Grid.of_patches(tuple(patch_size * n for n in cells.shape), patch_size),
+        patch_size=patch_size,
+        pixel_size_um=None,
+        foreground=(np.vectorize(FOREGROUND.get, [float])(cells) * patch_size**2).astype(int),
+        valid=~np.isnan(probability),
+        probability=probability,
+        heat=np.ones((7, 7), np.float32),
+    )
+    return dataclasses.replace(evidence, **changes)
+
+
+def result_of(drawing, settings=None, source=None, synthetic=False, **changes):
+    provenance = Provenance(
+        source=source,
+        source_version=None,
+        channels=None,
+        channel_order="rgb",
+        model="0" * 64,
+        synthetic=synthetic,
+        settings=settings or Settings(),
+        feature_sha256="1" * 64,
+        importance_sha256="2" * 64,
+        device="cpu",
+        engine="onednn",
+        precision="fp32",
+        isa="baseline",
+        threads=2,
+        versions={"fastmargin": "0"},
+    )
+    return decide(evidence_of(drawing, **changes), provenance)
