@@ -1,6 +1,7 @@
 """Gradient-boosted trees with XGBoost's default parameters."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,12 @@ class Trees:
     """Features to probabilities. Safe from several threads, and starts none."""
 
     def __init__(self, model: bytes) -> None:
-        # One thread from before the load: OpenMP's own threads would hang in a forked child.
-        self._booster = xgboost.Booster({"nthread": 1})
+        # Loading uses OpenMP whatever nthread is. In a forked child, that would hang on any thread
+        # that had used OpenMP in the parent, so it gets a thread of its own.
+        with ThreadPoolExecutor(1) as fresh:
+            loading = fresh.submit(xgboost.Booster, {"nthread": 1}, model_file=bytearray(model))
         try:
-            self._booster.load_model(bytearray(model))
+            self._booster = loading.result()
         except xgboost.core.XGBoostError as error:
             raise ModelError(
                 f"XGBoost {xgboost.__version__} cannot read the model's trees"

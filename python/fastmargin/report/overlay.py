@@ -1,6 +1,7 @@
 """The overlay picture: the slide with its patches and foci, under the verdict."""
 
 import io
+import unicodedata
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,6 @@ _MARGIN = 24
 _LINE = 30
 _PANEL = "#16181d"
 _FOCI_NUMBERED = 30
-# Pillow's built-in font has little beyond ASCII.
-_ASCII = str.maketrans({"²": "^2", "µ": "u"})
 
 
 def overlay_png(result: Result, preview: Image.Image, name: str) -> bytes:
@@ -46,16 +45,16 @@ def _marked_slide(result: Result, preview: Image.Image) -> Image.Image:
     draw = ImageDraw.Draw(picture)
 
     # Lines thin as patches shrink, or they would cover the tissue.
-    patch_px = zoom * result.patches.width.max(initial=0)
-    heaviest, halo = (3, True) if patch_px >= 36 else (2, False) if patch_px >= 18 else (1, False)
+    patch_px = zoom * int(result.patches.width.max(initial=0))
+    heaviest, halo = int(np.clip(patch_px // 14, 1, 3)), patch_px >= 24
     for mark in reversed(marks.MARKS):
         lines = [line * zoom for line in mark.lines(result.patches)]
         _stroke(draw, lines, mark.colour, min(mark.weight, heaviest), halo=halo)
     for focus in result.foci:
         rings = [ring * zoom for ring in marks.rings(marks.outline(result, focus))]
-        _stroke(draw, rings, "white", heaviest, halo=True)
+        _stroke(draw, rings, "white", max(2, heaviest), halo=True)
     for number, focus in reversed(list(enumerate(result.foci[:_FOCI_NUMBERED], 1))):
-        x, y = (max(15, at * zoom) for at in marks.label_point(result, focus))
+        x, y = (max(15, at * zoom - 8) for at in marks.label_point(result, focus))
         draw.circle((x, y), 14, "white", "black", 2)
         _text(draw, (x, y), str(number), 17, "mm", "black")
 
@@ -85,7 +84,7 @@ def _stroke(
     *,
     halo: bool,
 ) -> None:
-    for ink, thickness in [("black", width + 2)] * halo + [(colour, width)]:
+    for ink, thickness in [("black", width + 2 * min(width, 2))] * halo + [(colour, width)]:
         for line in lines:
             draw.line(line.ravel().tolist(), ink, thickness)
 
@@ -99,12 +98,13 @@ def _text(
     colour: str = "white",
     halo: int = 0,
 ) -> float:
-    """Gives the text's width."""
-    font, text = ImageFont.load_default(size), text.translate(_ASCII)
+    """Gives the text's width. Pillow's built-in font has little beyond ASCII."""
+    font, text = ImageFont.load_default(size), text.replace("mm²", "sq mm").replace("µm", "um")
     draw.text(at, text, colour, font, anchor, stroke_width=halo, stroke_fill="black")
     return draw.textlength(text, font)
 
 
 def _tail(name: str, length: int) -> str:
+    name = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
     name = name.encode("ascii", "backslashreplace").decode()
     return name if len(name) <= length else "..." + name[3 - length :]

@@ -20,8 +20,8 @@ function show(x, y, width, height) {
   const bar = document.getElementById("scale");
   bar.style.width = `${length * zoom()}px`;
   bar.textContent = caption;
-  view.querySelector(".foci").setAttribute("font-size", 20 / zoom());
-  if (patches.length) view.style.setProperty("--thin", clamp((patches[0][2] * zoom()) / 60, 0.2, 1));
+  view.querySelector(".foci").setAttribute("font-size", 16 / zoom());
+  if (patches.length) view.style.setProperty("--thin", clamp((patches[0][2] * zoom()) / 40, 0.25, 1));
 }
 
 function pan(dx, dy) {
