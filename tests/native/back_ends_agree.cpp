@@ -88,7 +88,7 @@ bool back_ends_agree(const std::function<Bytes(Device, const Context&)>& run) {
 }
 
 bool scan_agrees() {
-  const int64_t height = between(1, 300), width = between(1, between(0, 19) ? 90 : 5000);
+  const int64_t height = between(1, 300), width = between(1, between(0, 29) ? 90 : 20000);
   const Buffer window = random_image(height, width);
   const int64_t y = between(0, 50), x = between(0, 50);
   const Placement at{y, x, y + height + between(0, 50), x + width + between(0, 50)};

@@ -29,7 +29,7 @@ def test_every_colour_is_judged_as_opencv_judges_it(place, threshold):
     assert_array_equal(to_numpy(found), bright.reshape(128, 32, 128, 32).sum((1, 3)))
 
 
-@pytest.mark.parametrize("size", [(224, 224), (225, 447), (601, 999), (300, 9001)])
+@pytest.mark.parametrize("size", [(224, 224), (225, 447), (601, 999), (300, 17_001)])
 def test_overview_is_the_box_mean(place, size):
     image = noise(*size)
     assert_array_equal(to_numpy(ops.scan(place(image)).overview()), twins.overview(image))
