@@ -1,13 +1,14 @@
 """From an array or a file to the verdict, beside both peers, on the best device there is."""
 
 import functools
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
+import imagecodecs
+import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -91,18 +92,44 @@ def test_cold_start(benchmark, model_path, jpeg, command):
     benchmark.pedantic(subprocess.check_output, ([sys.executable, *arguments],), rounds=3)
 
 
+# Run in a fresh process, which has no freed memory to reuse.
+MEASURE = """
+import pathlib, re, sys, numpy, fastmargin as fm
 def resident_mb(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(re.search(field + r":\\s*(\\d+)", status)[1]) >> 10
+image = numpy.load(sys.argv[2]) if sys.argv[2].endswith(".npy") else sys.argv[2]
+with fm.Classifier(sys.argv[1]) as classifier:
+    pathlib.Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident_mb("VmRSS")
+    result = classifier.classify(image)
+    print(f"{resident_mb('VmHWM') - before} MB over {before} MB at rest;", end=" ")
+    print(f"{len(result.patches)} patches in {result.timings.total_s:.2f} s", end="")
+"""
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+def measure(model_path, path):
+    report = subprocess.check_output([sys.executable, "-c", MEASURE, model_path, path], text=True)
+    path.unlink()
+    return report
+
+
+@on_linux
 @pytest.mark.parametrize("side", [4800, 15_200])  # the second has ten times the area
-def test_working_memory(benchmark, note, model_path, slide, side):
-    image = slide(side, side, 0.65)
-    benchmark.group = f"growth with the slide, {DEVICE}"
-    with fm.Classifier(model_path, DEVICE) as classifier:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = resident_mb("VmRSS")
-        result = benchmark.pedantic(classifier.classify, (image,))
-        growth = resident_mb("VmHWM") - before
-    note(f"{growth:.0f} MB beyond the image and the engines, for {len(result.patches)} patches")
+def test_memory_beyond_an_array(note, model_path, slide, tmp_path, side):
+    np.save(tmp_path / "slide.npy", slide(side, side, 0.65))
+    note(measure(model_path, tmp_path / "slide.npy"))
+
+
+@on_linux
+@pytest.mark.parametrize("side", [10_000, 40_000])
+def test_memory_of_a_tiled_tiff(note, model_path, tmp_path, side):
+    """Its left quarter is tissue, so that every band waits for the network."""
+    tissue = fm.duv.synthetic_specimen(400, 400, fill=1)
+    tissue, black = (imagecodecs.jpeg8_encode(tile, 90) for tile in (tissue, 0 * tissue))
+    across = side // 400
+    tiles = (tissue if n % across < across // 4 else black for n in range(across**2))
+    layout = {"shape": (side, side, 3), "dtype": "uint8", "tile": (400, 400)}
+    tifffile.imwrite(tmp_path / "slide.tif", tiles, compression="jpeg", **layout)
+    note(measure(model_path, tmp_path / "slide.tif"))

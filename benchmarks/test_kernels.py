@@ -37,11 +37,17 @@ def opencv_by_band(image, cells):
     return total
 
 
+def opencv_with_overview(image, cells):
+    cv2.resize(image, (224, 224), interpolation=cv2.INTER_AREA)
+    return opencv_by_band(image, cells)
+
+
 SCANS = {
     "fastmargin": lambda image, _: ops.scan(image, overview_side=None).counts.sum(),
     "fastmargin with the overview": lambda image, _: ops.scan(image).counts.sum(),
     "opencv whole": opencv_whole,
     "opencv by band": opencv_by_band,
+    "opencv by band with the overview": opencv_with_overview,
     "opencv by cell": lambda image, cells: sum(cv2.countNonZero(bright(image[c])) for c in cells),
 }
 SIZES = [(768, 896), (4811, 5203), (12_000, 12_000)]
@@ -53,6 +59,15 @@ def test_scan(benchmark, slide, size, way):
     cells = cells_of(image)
     benchmark.group = f"scan {size[1]} × {size[0]}"
     assert benchmark(SCANS[way], image, cells) == opencv_whole(image, cells)
+
+
+@pytest.mark.parametrize("size", SIZES[1:], ids=str)
+def test_only_reading_the_pixels(benchmark, slide, size):
+    """The memory's limit."""
+    pixels = slide(*size).ravel()
+    words = torch.from_numpy(pixels[: len(pixels) // 8 * 8].view(np.int64))
+    benchmark.group = f"scan {size[1]} × {size[0]}"
+    benchmark(words.sum)
 
 
 @pytest.mark.parametrize("way", ["fastmargin", "torch"])

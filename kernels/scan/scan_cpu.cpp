@@ -51,6 +51,14 @@ void add_to_overview(ColumnSums columns, const Cuts& bins, int64_t* sums) {
   }
 }
 
+template <bool kBgr, bool kSum, int kRows = kMostRows<kSum>>
+auto scanner_of(int64_t rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return scanner_of<kBgr, kSum, kRows - 1>(rows);
+  }
+  return &scan_rows<kRows, kBgr, kSum>;
+}
+
 // A tile is one stripe of one overview row, so it alone writes its sums. Cells are shared.
 template <bool kBgr, bool kSum>
 void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mutex& shared) {
@@ -58,7 +66,7 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
   const int64_t width = cells.edges.back();
   const int64_t bottom = std::min(op.top + op.window.height, op.bin_rows.edge(bin_row + 1));
   const int64_t most_rows =
-      kSum && op.window.packed() ? 8 : 1;  // the reader converts one at a time
+      op.window.packed() ? kMostRows<kSum> : 1;  // the reader converts one at a time
   RowReader reader(op.window, width);
   std::vector<int64_t> counts;
   std::vector<uint32_t> words;
@@ -70,20 +78,16 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
     words.assign(kSum ? 2 * (width + kColumnPadding) : 0, 0);
     const ColumnSums columns{words.data(), words.data() + words.size() / 2};
 
-    const auto take = [&](int rows, auto scan_some) {
-      for (; rows <= std::min(most_rows, end - y); y += rows) {
-        const uint8_t* top = reader.read(y - op.top, stripe.left, width);
-        for (int64_t cell = 0; cell < cells.size(); ++cell) {
-          counts[cell] += scan_some(top, op.window.row_stride, width, cells.edges[cell],
-                                    cells.edges[cell + 1], op.least_luma, columns);
-        }
+    while (y < end) {
+      const int64_t rows = ceil_div(end - y, ceil_div(end - y, most_rows));  // in equal groups
+      const auto scan_some = scanner_of<kBgr, kSum>(rows);
+      const uint8_t* top = reader.read(y - op.top, stripe.left, width);
+      for (int64_t cell = 0; cell < cells.size(); ++cell) {
+        counts[cell] += scan_some(top, op.window.row_stride, width, cells.edges[cell],
+                                  cells.edges[cell + 1], op.least_luma, columns);
       }
-    };
-    if constexpr (kSum) {
-      take(8, scan_rows<8, kBgr, kSum>);
-      take(3, scan_rows<3, kBgr, kSum>);
+      y += rows;
     }
-    take(1, scan_rows<1, kBgr, kSum>);
     if (kSum) add_to_overview<kBgr>(columns, stripe.bins, op.sums_at(bin_row, stripe.bins.first));
 
     const std::lock_guard lock(shared);

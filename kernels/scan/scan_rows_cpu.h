@@ -80,6 +80,14 @@ FM_INLINE void add_to(uint32_t* words, Vec more) { (Vec::from(words) + more).sto
 
 #endif
 
+// Measured. With AVX2's sixteen registers, more rows spill.
+template <bool kSum>
+#ifdef __AVX512BW__
+constexpr int kMostRows = kSum ? 8 : 1;
+#else
+constexpr int kMostRows = 3;
+#endif
+
 // Counts the foreground in columns [begin, end) of kRows rows, each `width` pixels long, and with
 // kSum adds those pixels to `sums`. Several rows at once pay for one update of the sums.
 template <int kRows, bool kBgr, bool kSum>
@@ -96,7 +104,11 @@ int64_t scan_rows(const uint8_t* top, int64_t row_stride, [[maybe_unused]] int64
   const Vec dark = Vec::all(least_luma - 1);
   Vec counts = Vec::all(0);
 
-  const auto step = [&](Vec first_two_bytes, Vec last_bytes) {
+  // Later loads would leave the row.
+  for (const int64_t stop = lesser(end, width - Vec::kPixelsTouched + 1); x < stop;
+       x += Vec::kPixels) {
+    const Vec drop = Vec::from(kDropAfter + 16 - lesser(end - x, Vec::kPixels));
+    const Vec first_two_bytes = pick_first_two | drop, last_bytes = pick_last | drop;
     Vec first_two_sum = Vec::all(0), last_sum = Vec::all(0);
     const uint8_t* at = top + 3 * x;
     for (int row = 0; row < kRows; ++row) {
@@ -115,16 +127,6 @@ int64_t scan_rows(const uint8_t* top, int64_t row_stride, [[maybe_unused]] int64
       add_to(sums.first_two + x, first_two_sum);
       add_to(sums.last + x, last_sum);
     }
-  };
-
-  const int64_t last_start = width - Vec::kPixelsTouched;  // later loads would leave the row
-  for (; x <= lesser(end - Vec::kPixels, last_start); x += Vec::kPixels) {
-    step(pick_first_two, pick_last);
-  }
-  if (x < end && x <= last_start) {
-    const Vec drop = Vec::from(kDropAfter + 16 - (end - x));
-    step(pick_first_two | drop, pick_last | drop);
-    x = end;
   }
   int32_t lanes[Vec::kPixels];
   counts.store(lanes);

@@ -1,5 +1,3 @@
-import sys
+from fastmargin.cli import program
 
-from fastmargin.cli import main
-
-sys.exit(main())
+program()

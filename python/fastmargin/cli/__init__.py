@@ -1,15 +1,27 @@
 """The `fastmargin` command. Commands import the library only when they run, so help is instant."""
 
 import argparse
+import gc
 import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import fastmargin
 from fastmargin.cli import classify, demo, train
 from fastmargin.cli.common import complain
+
+
+def program() -> NoReturn:
+    """The entry point of a process of our own."""
+    # torch's million objects are never garbage, yet searching them costs a second: while they are
+    # imported, and again at exit.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
