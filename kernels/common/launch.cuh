@@ -37,8 +37,8 @@ class DeviceScope {
   Device device_, previous_ = 0;
 };
 
-// For totals, which are never negative.
-FM_DEVICE void atomic_add(int64_t* total, uint32_t value) {
+// CUDA adds only unsigned 64-bit words, which in two's complement is the same.
+FM_DEVICE void atomic_add(int64_t* total, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(total), static_cast<unsigned long long>(value));
 }
 

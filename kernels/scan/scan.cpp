@@ -20,6 +20,8 @@ void scan(const Array& window, const PixelFormat& format, const Placement& place
   require(threshold >= 0 && threshold <= 255, "threshold must be 0 to 255, not ", threshold);
   op.least_luma = least_foreground_luma(static_cast<int32_t>(threshold));
 
+  require(totals.sign == 1 || totals.sign == -1, "sign must be 1 or -1, not ", totals.sign);
+  op.sign = totals.sign;
   require_dense("counts", totals.counts, {op.cell_rows.parts, op.cell_cols.parts}, DType::kInt64,
                 window.device);
   op.counts = static_cast<int64_t*>(totals.counts.data);

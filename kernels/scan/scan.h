@@ -19,6 +19,7 @@ struct ScanTotals {
   Array counts;               // cell rows x cell columns: pixels whose gray exceeds the threshold
   std::optional<Array> sums;  // overview rows x columns x 3: 8-bit R, G and B
   std::optional<Array> peak;  // one element: the largest sample of a uint16 image
+  int sign = 1;  // -1 takes a window back out of the counts and sums, though not of the peak
 };
 
 void scan(const Array& window, const PixelFormat& format, const Placement& placement,

@@ -37,7 +37,7 @@ struct Stripe {
 };
 
 template <bool kBgr>
-void add_to_overview(ColumnSums columns, const Cuts& bins, int64_t* sums) {
+void add_to_overview(ColumnSums columns, const Cuts& bins, int64_t sign, int64_t* sums) {
   for (int64_t bin = 0; bin < bins.size(); ++bin, sums += 3) {
     int64_t first = 0, green = 0, last = 0;
     for (int64_t x = bins.edges[bin]; x < bins.edges[bin + 1]; ++x) {
@@ -45,9 +45,9 @@ void add_to_overview(ColumnSums columns, const Cuts& bins, int64_t* sums) {
       green += columns.first_two[x] >> 16;
       last += columns.last[x];
     }
-    sums[0] += kBgr ? last : first;
-    sums[1] += green;
-    sums[2] += kBgr ? first : last;
+    sums[0] += sign * (kBgr ? last : first);
+    sums[1] += sign * green;
+    sums[2] += sign * (kBgr ? first : last);
   }
 }
 
@@ -88,11 +88,13 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
       }
       y += rows;
     }
-    if (kSum) add_to_overview<kBgr>(columns, stripe.bins, op.sums_at(bin_row, stripe.bins.first));
+    if (kSum) {
+      add_to_overview<kBgr>(columns, stripe.bins, op.sign, op.sums_at(bin_row, stripe.bins.first));
+    }
 
     const std::lock_guard lock(shared);
     int64_t* totals = op.count_at(cell_row, cells.first);
-    for (int64_t cell = 0; cell < cells.size(); ++cell) totals[cell] += counts[cell];
+    for (int64_t cell = 0; cell < cells.size(); ++cell) totals[cell] += op.sign * counts[cell];
     if (op.peak) *op.peak = std::max<int64_t>(*op.peak, reader.peak());
   }
 }

@@ -77,7 +77,7 @@ struct ScanColumns {
       const bool last = column + 1 == columns;
       count += totals.counts[column];
       if (last || next == cell_end) {
-        if (count) cuda::atomic_add(op.count_at(cell_row, cell), count);
+        if (count) cuda::atomic_add(op.count_at(cell_row, cell), op.sign * count);
         count = 0;
         if (!last) cell_end = op.cell_cols.edge(++cell + 1);
       }
@@ -87,7 +87,7 @@ struct ScanColumns {
       if (last || next == bin_end) {
         FM_UNROLL
         for (int c = 0; c < 3; ++c) {
-          if (sums[c]) cuda::atomic_add(op.sums_at(bin_row, bin) + c, sums[c]);
+          if (sums[c]) cuda::atomic_add(op.sums_at(bin_row, bin) + c, op.sign * sums[c]);
           sums[c] = 0;
         }
         if (!last) bin_end = op.bin_cols.edge(++bin + 1);

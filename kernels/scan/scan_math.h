@@ -23,6 +23,7 @@ struct ScanOp {
   Partition cell_rows, cell_cols;
   Partition bin_rows, bin_cols;  // the overview's pixels; with no overview, any tiling
   int32_t least_luma;
+  int64_t sign;
   int64_t* counts;
   int64_t* sums;  // or null
   int64_t* peak;  // or null

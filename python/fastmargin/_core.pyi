@@ -23,6 +23,7 @@ def scan(
     counts: _Capsule,
     sums: _Capsule | None,
     peak: _Capsule | None,
+    sign: int,
     threads: int,
     stream: int,
 ) -> None: ...

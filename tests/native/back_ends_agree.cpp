@@ -93,13 +93,14 @@ bool scan_agrees() {
   const int64_t y = between(0, 50), x = between(0, 50);
   const Placement at{y, x, y + height + between(0, 50), x + width + between(0, 50)};
   const int64_t patch_size = between(1, 120), threshold = between(60, 180);
+  const int sign = between(0, 1) ? 1 : -1;
   const int64_t bins = between(0, std::min(at.image_height, at.image_width));
   const PixelFormat format = random_format();
   return back_ends_agree([&](Device device, const Context& context) {
     Buffer counts(DType::kInt64, {cells(at.image_height, patch_size).parts,
                                   cells(at.image_width, patch_size).parts});
     Buffer sums(DType::kInt64, {bins, bins, 3}), peak(DType::kInt64, {1});
-    ScanTotals totals{counts.on(device), std::nullopt, peak.on(device)};
+    ScanTotals totals{counts.on(device), std::nullopt, peak.on(device), sign};
     if (bins) totals.sums = sums.on(device);
     scan(window.on(device), format, at, patch_size, threshold, totals, context);
     return joined({&counts, &sums, &peak});

@@ -1,7 +1,7 @@
 """The foreground scan."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from fastmargin import _core
 from fastmargin.ops.arrays import Array, site_of, whole_number
@@ -55,9 +55,13 @@ class Scan:
         x: int = 0,
         y: int = 0,
         channel_order: ChannelOrder = "rgb",
+        sign: Literal[1, -1] = 1,
         threads: int | None = None,
     ) -> None:
-        """Add the window whose top left pixel is at (x, y). One call at a time."""
+        """Add the window whose top left pixel is at (x, y). One call at a time.
+
+        A `sign` of -1 takes it back out of the counts and the sums, though not of the peak.
+        """
         image_size(window)
         with site_of(self.counts, threads) as site:
             _core.scan(
@@ -71,6 +75,7 @@ class Scan:
                 site.export(self.counts),
                 None if self.sums is None else site.export(self.sums),
                 site.export(self.peak),
+                sign,
                 site.threads,
                 site.stream,
             )

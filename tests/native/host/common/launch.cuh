@@ -11,7 +11,7 @@
 
 namespace fastmargin::cuda {
 
-inline void atomic_add(int64_t* total, uint32_t value) { *total += value; }
+inline void atomic_add(int64_t* total, int64_t value) { *total += value; }
 
 inline void atomic_max(int64_t* peak, uint32_t value) { *peak = greater<int64_t>(*peak, value); }
 
