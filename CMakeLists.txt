@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(fastmargin LANGUAGES CXX)
+
+# Before project(), which would leave it empty, and the kernels unoptimised.
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo, Debug or None")
+
+file(STRINGS python/fastmargin/__init__.py version REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(fastmargin VERSION ${version} LANGUAGES CXX)
 
 set(FASTMARGIN_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
 option(FASTMARGIN_WERROR "Treat warnings as errors" OFF)
@@ -49,6 +55,8 @@ if(SKBUILD)
   target_include_directories(_core PRIVATE csrc)
   fastmargin_add_kernels(_core ${with_cuda})
   install(TARGETS _core DESTINATION fastmargin)
+else()
+  add_subdirectory(csrc/capi)
 endif()
 
 if(FASTMARGIN_NATIVE_TESTS)

@@ -1,0 +1,179 @@
+/* libfastmargin: fastmargin's kernels for C99, and for anything that can call C.
+ *
+ * These rules hold for every call.
+ *
+ * Ownership  The caller allocates and frees every array. The library keeps no pointer, and cannot
+ *            check that a buffer is as large as its fm_array says. An output must overlap no other
+ *            array of the call.
+ * Threads    Any thread may call at any time. Calls may share inputs, but not outputs.
+ * Host       With host arrays, a call returns when it is done. It uses at most `threads` threads
+ *            (1 to 1024, or 0 for every core that the process may use), the caller's among them,
+ *            and its result does not depend on their number. `stream` is ignored.
+ * CUDA       With CUDA arrays, a call queues its work on `stream`, a cudaStream_t of the arrays'
+ *            device (NULL is the legacy default stream), and does not wait. The arrays' data must
+ *            live until that work is done; the structs need not. A fault in the work is reported by
+ *            CUDA when the caller next waits. The current device is kept. `threads` is ignored.
+ * Errors     A call returns FM_OK or an error, which fm_last_error explains. It never throws or
+ *            prints. After FM_INPUT_ERROR the outputs are unchanged. After another error they may
+ *            be partly written. In both cases the library remains usable.
+ * Unloading  Worker threads sleep in the library until the process ends. On Linux it therefore
+ *            stays loaded after dlclose; elsewhere, do not unload it.
+ */
+#ifndef FASTMARGIN_H
+#define FASTMARGIN_H
+
+#include <stdint.h>
+
+#if !defined(_WIN32)
+#define FM_API __attribute__((visibility("default")))
+#elif defined(FASTMARGIN_BUILDING_LIBRARY)
+#define FM_API __declspec(dllexport)
+#else
+#define FM_API __declspec(dllimport)
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t fm_status;
+enum {
+  FM_OK = 0,
+  FM_INPUT_ERROR = 1,   /* an argument breaks the call's contract */
+  FM_DEVICE_ERROR = 2,  /* a GPU, or the instruction set in FASTMARGIN_ISA, is missing or failed */
+  FM_OUT_OF_MEMORY = 3, /* of host memory */
+  FM_INTERNAL_ERROR = 4 /* anything else */
+};
+
+/* fm_array.dtype. Zero is no type, so that a forgotten one is refused. */
+enum {
+  FM_BOOL = 1, /* one byte, 0 or 1 */
+  FM_UINT8 = 2,
+  FM_UINT16 = 3,
+  FM_INT64 = 4,
+  FM_FLOAT16 = 5,
+  FM_BFLOAT16 = 6,
+  FM_FLOAT32 = 7,
+  FM_FLOAT64 = 8
+};
+
+/* fm_array.memory. Pinned memory is FM_HOST. */
+enum { FM_HOST = 0, FM_CUDA = 1 };
+
+/* fm_image.channel_order */
+enum { FM_RGB = 0, FM_BGR = 1 };
+
+enum { FM_MAX_DIMS = 4 };
+
+/* A view of the caller's memory. "Dense" means row-major with no gaps. Outputs and CUDA arrays must
+ * be aligned to their element's size. On 64-bit systems no struct here has padding. */
+typedef struct fm_array {
+  void* data; /* the element whose indices are all zero; NULL only if the array is empty */
+  int32_t dtype;
+  int32_t memory;
+  int32_t device; /* the CUDA device's ordinal; 0 on the host */
+  int32_t ndim;   /* 1 to FM_MAX_DIMS; entries of shape and strides beyond it are ignored */
+  int64_t shape[FM_MAX_DIMS];
+  int64_t strides[FM_MAX_DIMS]; /* bytes, of either sign; all zero means dense */
+} fm_array;
+
+/* A colour image, which is only read. Strides describe padded rows, a fourth channel, separate
+ * planes or bottom-up rows, with no copy. */
+typedef struct fm_image {
+  fm_array pixels; /* height x width x 3, FM_UINT8 or FM_UINT16, sides of 1 to 2^24 px */
+  int32_t channel_order;
+  int32_t white_level; /* 255 to 65535: the 16-bit sample that maps to 255. For 8 bits, give 255. */
+} fm_image;
+
+/* Where a window's first pixel lies in the whole image, whose size sets the grid. */
+typedef struct fm_placement {
+  int64_t y, x;
+  int64_t image_height, image_width;
+} fm_placement;
+
+/* A region of an image. Of orientation, bit 0 mirrors left and right, bit 1 mirrors top and bottom,
+ * and bit 2 then transposes. */
+typedef struct fm_box {
+  int64_t y, x, height, width, orientation;
+} fm_box;
+
+/* A sample, on the scale where white is 1, becomes (sample - mean) / std. In the order R, G, B. */
+typedef struct fm_normalization {
+  float mean[3]; /* -10 to 10 */
+  float std[3];  /* at least 0.001 */
+} fm_normalization;
+
+/* The loaded library's version, as "major.minor.patch". The library owns the text, which never
+ * changes. Cannot fail. */
+FM_API const char* fm_version(void);
+
+/* Why this thread's latest call that returns a status failed, or "" if it did not. The library owns
+ * the text, which lasts until this thread's next such call or its end. Cannot fail. */
+FM_API const char* fm_last_error(void);
+
+/* Writes to `count` how many cells span a side of `length` px: the whole number that comes nearest
+ * to `patch_size` px each. An image's grid is its height's count by its width's.
+ *
+ * FM_INPUT_ERROR: `length` or `patch_size` is outside 1 to 2^24, or `count` is NULL. */
+FM_API fm_status fm_cell_count(int64_t length, int64_t patch_size, int64_t* count);
+
+/* Writes those cells' edges to the caller's host array. Cell k is pixels edges[k] up to, but not
+ * including, edges[k + 1].
+ *
+ * FM_INPUT_ERROR: as for fm_cell_count, or `edge_count` is not that count plus one. */
+FM_API fm_status fm_cell_edges(int64_t length, int64_t patch_size, int64_t* edges,
+                               int64_t edge_count);
+
+/* Adds a window's pixels to an image's totals. The caller zeroes these first; windows that tile the
+ * image then give the totals of the whole, exactly, in any order.
+ *
+ * threshold  0 to 255. A pixel is foreground if its 8-bit gray exceeds it.
+ * sign       1 adds the window. -1 takes one that was added back out of `counts` and `sums`.
+ * counts     cell rows x cell columns: foreground pixels.
+ * sums       NULL, or rows x columns x 3: 8-bit R, G and B summed over each pixel of an overview.
+ *            Its shape sets the overview's size, which is at most the image's.
+ * peak       NULL, or one element: raised to the largest sample of an FM_UINT16 window.
+ *
+ * The totals are dense FM_INT64 on the window's device. They are outputs: threads that scan one
+ * image take turns, or keep totals of their own and combine them.
+ *
+ * FM_INPUT_ERROR: an argument is not as above, or the window reaches outside the image.
+ * After any other error, zero the totals and start again. */
+FM_API fm_status fm_scan(const fm_image* window, const fm_placement* placement, int64_t patch_size,
+                         int32_t threshold, int32_t sign, const fm_array* counts,
+                         const fm_array* sums, const fm_array* peak, int32_t threads, void* stream);
+
+/* Crops boxes, resamples them with an antialiased bilinear filter, and normalises them, to make a
+ * network's input.
+ *
+ * boxes  `box_count` boxes with sides of 1 to 65536 px, or NULL if there are none. They are in host
+ *        memory whatever the image's, and may be reused as soon as the call returns.
+ * out    dense, on the image's device: box_count x height x width x (3 or 4), of FM_FLOAT32,
+ *        FM_BFLOAT16 or FM_FLOAT16, with sides of 1 to 4096. Channels are R, G, B and then zero.
+ *
+ * FM_INPUT_ERROR: an argument is not as above, or a box reaches outside the image.
+ * After any other error the call may simply be repeated. */
+FM_API fm_status fm_gather(const fm_image* image, const fm_box* boxes, int64_t box_count,
+                           const fm_normalization* normalization, const fm_array* out,
+                           int32_t threads, void* stream);
+
+/* Writes the mean, over each cell, of a small map upsampled bilinearly (half-pixel centres, clamped
+ * edges) to an image of `height` x `width` px.
+ *
+ * heat       2-D FM_FLOAT32 or FM_FLOAT64, of any strides; only read.
+ * means      FM_FLOAT32. A NaN in the map makes the cells near it NaN.
+ * important  FM_BOOL: whether the mean reaches `threshold`.
+ *
+ * Both outputs are dense, cell rows x cell columns, on the map's device.
+ *
+ * FM_INPUT_ERROR: an argument is not as above, or a size is outside 1 to 2^24.
+ * After any other error the call may simply be repeated. */
+FM_API fm_status fm_region_means(const fm_array* heat, int64_t height, int64_t width,
+                                 int64_t patch_size, float threshold, const fm_array* means,
+                                 const fm_array* important, int32_t threads, void* stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
