@@ -3,13 +3,14 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-NATIVE := $(shell find csrc kernels tests/native -name '*.h' -o -name '*.cpp' -o -name '*.cu*')
+NATIVE := $(shell find csrc examples kernels tests/native -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu*')
 PACKAGES := $(shell find python -name __init__.py)
 PIP := .venv/bin/python -m pip install --quiet
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=build/python --editable
 SANITIZE ?= address,undefined
+SANITIZED := -O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
 
-.PHONY: demo test test-native test-full bench lint format clean
+.PHONY: demo test test-native test-install test-full bench lint format clean
 
 demo: .venv/.installed
 	.venv/bin/fastmargin demo
@@ -20,13 +21,20 @@ test: .venv/.dev test-native
 test-full: .venv/.dev test-native
 	$(MAKE) test-native SANITIZE=thread
 	.venv/bin/pytest
+	$(MAKE) test-install
 
 test-native: .venv/.tools
 	.venv/bin/cmake -S . -B build/$(SANITIZE) -G Ninja --log-level=WARNING \
-	  -DFASTMARGIN_NATIVE_TESTS=ON -DFASTMARGIN_CUDA=OFF \
-	  -DCMAKE_CXX_FLAGS="-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all"
+	  -DFASTMARGIN_NATIVE_TESTS=ON -DFASTMARGIN_CUDA=OFF -DCMAKE_BUILD_TYPE=None \
+	  -DCMAKE_C_FLAGS="$(SANITIZED)" -DCMAKE_CXX_FLAGS="$(SANITIZED)"
 	.venv/bin/cmake --build build/$(SANITIZE)
 	.venv/bin/ctest --test-dir build/$(SANITIZE) --output-on-failure
+
+# One GPU architecture is enough to show that a CUDA build installs.
+test-install: export CUDAARCHS ?= 75-real
+test-install: .venv/.tools
+	tests/install/c_library.sh
+	PYTHON=$(PYTHON) tests/install/python_package.sh
 
 bench: .venv/.dev
 	.venv/bin/pytest benchmarks --benchmark-columns=min,median,max,rounds --benchmark-time-unit=ms
