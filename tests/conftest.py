@@ -75,3 +75,23 @@ def seeded_densenet169(tmp_path_factory):
     from tests.networks import write_seeded_weights
 
     return write_seeded_weights("densenet169", tmp_path_factory.mktemp("weights"))
+
+
+@pytest.fixture(scope="session")
+def tiny_options(tmp_path_factory):
+    """Training options for timm's smallest network, seeded: a patch takes a millisecond."""
+    from tests.networks import write_seeded_weights
+
+    weights = write_seeded_weights("test_resnet", tmp_path_factory.mktemp("weights"))
+    return {
+        "feature_network": "test_resnet",
+        "feature_weights": weights,
+        "importance_network": "test_resnet",
+        "importance_weights": weights,
+        "precision": "fp32",
+    }
+
+
+@pytest.fixture(scope="session")
+def tiny_model(cohort, tiny_options):
+    return fm.duv.train(cohort, synthetic=True, patch_size=100, **tiny_options)

@@ -12,9 +12,14 @@ from fastmargin.duv.backends import cuda
 
 
 class Stream:
-    def __init__(self, *_, **__): ...
+    def __init__(self, *_, **__):
+        self.events = []
+
     def wait_stream(self, other): ...
-    def synchronize(self): ...
+
+    def synchronize(self):
+        while self.events:
+            self.events.pop().reached = True
 
 
 class Event:
@@ -25,6 +30,7 @@ class Event:
 
     def record(self, stream):
         self.recorded = True
+        stream.events.append(self)
 
     def query(self):
         return self.reached
@@ -55,6 +61,7 @@ def install(monkeypatch):
         "device": nothing,
         "stream": nothing,
         "graph_pool_handle": nothing,
+        "memory_reserved": lambda: 0,
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(cuda, "_pinned", lambda shape, dtype: torch.empty(shape, dtype=dtype))

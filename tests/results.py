@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastmargin import ops
 from fastmargin.duv.result import Provenance
@@ -48,3 +49,18 @@ def result_of(drawing, settings=None, source=None, synthetic=False, **changes):
         versions={"fastmargin": "0"},
     )
     return decide(evidence_of(drawing, **changes), provenance)
+
+
+def assert_same(found, expected):
+    """Exactly on the CPU. On a GPU, cuDNN's rounding depends on the size of the batch."""
+    exact = expected.provenance.device == "cpu"
+    assert (found.label, found.reason, found.coverage) == (
+        expected.label,
+        expected.reason,
+        expected.coverage,
+    )
+    for name in ("row", "col", "x", "y", "importance"):
+        assert_array_equal(getattr(found.patches, name), getattr(expected.patches, name))
+    assert_allclose(
+        found.patches.probability, expected.patches.probability, 0, 0 if exact else 0.05
+    )

@@ -1,23 +1,27 @@
 """Margin assessment of breast specimens. Research software, not a medical device."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from fastmargin._lazy import lazy_names
 from fastmargin.errors import (
+    CancelledError,
     ComputeError,
     DeviceError,
     FastMarginError,
     InputError,
     ModelError,
     OutputError,
+    ScanTimeoutError,
     WeightsError,
 )
 
 if TYPE_CHECKING:
     from fastmargin import duv, ops, report
     from fastmargin.duv.classifier import Classifier
+    from fastmargin.duv.live import LiveScan
     from fastmargin.duv.model import Model
-    from fastmargin.duv.result import Result
+    from fastmargin.duv.result import Result, Snapshot
     from fastmargin.duv.warm import classify_wsi, release_engines
     from fastmargin.io.slides import open_slide
 else:
@@ -28,7 +32,9 @@ else:
         report=None,
         Classifier="duv.classifier",
         Model="duv.model",
+        LiveScan="duv.live",
         Result="duv.result",
+        Snapshot="duv.result",
         classify_wsi="duv.warm",
         release_engines="duv.warm",
         open_slide="io.slides",
@@ -36,16 +42,22 @@ else:
 
 __version__ = "0.1.0"
 
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
 __all__ = [
+    "CancelledError",
     "Classifier",
     "ComputeError",
     "DeviceError",
     "FastMarginError",
     "InputError",
+    "LiveScan",
     "Model",
     "ModelError",
     "OutputError",
     "Result",
+    "ScanTimeoutError",
+    "Snapshot",
     "WeightsError",
     "classify_wsi",
     "duv",

@@ -25,5 +25,13 @@ class ComputeError(FastMarginError, RuntimeError):
     """A self-check failed, or a value was not finite. There is no verdict."""
 
 
+class CancelledError(FastMarginError):
+    """The scan was cancelled, or its Classifier closed. There is no verdict."""
+
+
+class ScanTimeoutError(FastMarginError, TimeoutError):
+    """A live scan's call ran out of time. The scan goes on, and the call may be made again."""
+
+
 class OutputError(FastMarginError, OSError):
     """A file could not be written. What was there before is unchanged."""

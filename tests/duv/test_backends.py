@@ -7,16 +7,23 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastmargin import Classifier, DeviceError, LiveScan
 from fastmargin.duv import Settings, synthetic_specimen
+from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import cuda
 from fastmargin.duv.backends.cpu import CpuBackend
+from fastmargin.duv.backends.lender import Lender
+from fastmargin.duv.canvas import Canvas
+from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import Plan, choose
 from fastmargin.networks.weights import Weights
 from tests import host_cuda
 from tests.features import features_of
 from tests.networks import write_seeded_weights
+from tests.results import result_of
 
 NETWORK = "test_resnet"  # timm's smallest
+ON_THE_HOST = Plan(torch.device("cpu"), "torch", "fp32")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +50,7 @@ def on_gpu(request, weights, monkeypatch):
     if request.param == "real":
         return cuda.CudaBackend(choose("cuda", "cudnn", "fp32"), 2, weights, weights)
     host_cuda.install(monkeypatch)
-    return cuda.CudaBackend(Plan(torch.device("cpu"), "torch", "fp32"), 2, weights, weights)
+    return cuda.CudaBackend(ON_THE_HOST, 2, weights, weights)
 
 
 @pytest.mark.parametrize(
@@ -84,3 +91,59 @@ def test_work_in_flight_is_bounded(on_gpu, monkeypatch):
     features_of(synthetic_specimen(600, 600, fill=1), on_gpu, Settings(patch_size=100))
     assert len(held) == 36
     assert (np.max(held, axis=0) <= (2, 1)).all()
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.device("meta")])
+def test_the_modes_that_a_backend_was_built_in_do_not_matter(weights, monkeypatch, mode):
+    host_cuda.install(monkeypatch)
+    monkeypatch.setattr(cuda, "GRAPH_SIZES", (4,))
+    with mode():
+        backend = cuda.CudaBackend(ON_THE_HOST, 2, weights, weights)
+    assert features_of(synthetic_specimen(400, 400, fill=1), backend, Settings())[0] == [0]
+
+
+def test_less_gpu_memory_means_smaller_batches_and_too_little_is_an_error(weights, monkeypatch):
+    host_cuda.install(monkeypatch)
+    monkeypatch.setattr(cuda, "GRAPH_SIZES", (1, 2, 8))
+
+    def build(megabytes):
+        return cuda.CudaBackend(ON_THE_HOST, 2, weights, weights, megabytes << 20)
+
+    ample, tight = build(2000), build(320)
+    assert (ample.embed.sizes, ample.max_windows) == ([1, 2, 8], 16)
+    assert (tight.embed.sizes, tight.max_windows) == ([1, 2], 4)
+    assert len(features_of(synthetic_specimen(800, 1200, fill=1), tight, Settings())[0]) == 6
+    with pytest.raises(DeviceError, match=r"gpu_memory_mb is 100, but this model needs \d+"):
+        build(100)
+    reserved = iter([0, 3000 << 20])
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: next(reserved))
+    with pytest.raises(DeviceError, match="gpu_memory_mb is 2000"):
+        build(2000)
+
+
+@pytest.mark.gpu
+def test_a_classifier_keeps_to_its_gpu_memory_and_gives_it_back(model):
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_reserved()
+    with Classifier(model, "cuda", gpu_memory_mb=900) as classifier:
+        classifier.classify(synthetic_specimen(8000, 8000))
+    assert torch.cuda.max_memory_reserved() - before <= 900 << 20
+    assert torch.cuda.memory_reserved() - before <= 64 << 20
+
+
+def test_a_live_scan_with_rescans_runs_on_the_gpu_backend(on_cpu, on_gpu):
+    image, settings = synthetic_specimen(533, 618, tumour=0.4), Settings(patch_size=100)
+    trees = lambda features: features[:, :8].mean(1).clip(0, 1)  # noqa: E731
+    made, results = result_of("b", settings).provenance, []
+    for backend in (on_cpu, on_gpu):
+        canvas = Canvas(533, 618, "rgb", None)
+        scan = LiveScan(
+            canvas, Assessment(canvas, trees, made, Stopwatch()), Lender(backend), None, 1
+        )
+        for x, y, tile in [(0, 0, 255 - image), (0, 0, image), (250, 150, image[:200, :200])]:
+            scan.add_tile(tile, x, y)
+        results.append(scan.finish().patches)
+    assert_array_equal(results[0].x, results[1].x)
+    assert_allclose(results[0].probability, results[1].probability, atol=1e-4)
+    assert_allclose(results[0].importance, results[1].importance, atol=1e-3)

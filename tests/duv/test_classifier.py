@@ -18,12 +18,7 @@ from fastmargin.engines.engine import Engine
 from fastmargin.io.slides import Band, Slide
 from fastmargin.learning.trees import fit_trees
 from tests import twins
-
-
-def assert_same(found, expected):
-    assert found.label == expected.label
-    for name in ("row", "col", "x", "y", "probability", "importance"):
-        assert_array_equal(getattr(found.patches, name), getattr(expected.patches, name))
+from tests.results import assert_same
 
 
 def with_settings(model, **changes):

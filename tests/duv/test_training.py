@@ -9,20 +9,6 @@ from PIL import Image
 import fastmargin as fm
 from fastmargin.duv import training
 from tests import twins
-from tests.networks import write_seeded_weights
-
-
-@pytest.fixture(scope="module")
-def quick(tmp_path_factory):
-    """Options that make training take a moment."""
-    weights = write_seeded_weights("test_resnet", tmp_path_factory.mktemp("weights"))
-    return {
-        "feature_network": "test_resnet",
-        "feature_weights": weights,
-        "importance_network": "test_resnet",
-        "importance_weights": weights,
-        "precision": "fp32",
-    }
 
 
 @pytest.fixture
@@ -58,23 +44,27 @@ def test_the_model_records_what_it_was_trained_on(model, cohort):
     assert not model.weights
 
 
-def test_each_patch_takes_its_slides_label_in_eight_orientations(table, quick, monkeypatch):
+def test_each_patch_takes_its_slides_label_in_eight_orientations(table, tiny_options, monkeypatch):
     seen = []
     monkeypatch.setattr(training.trees, "fit_trees", lambda *data, **_: seen.extend(data) or b"")
-    fm.duv.train(table("b.png,malignant", "black.png,benign", "a.png,benign"), **quick)
+    fm.duv.train(table("b.png,malignant", "black.png,benign", "a.png,benign"), **tiny_options)
     features, malignant = seen
     assert malignant.tolist() == [True] * 16 + [False] * 16
     assert len(np.unique(features, axis=0)) == 32
 
 
-def test_training_repeats_exactly_on_any_number_of_threads(cohort, quick):
-    one, three = (fm.duv.train(cohort, threads=count, device="cpu", **quick) for count in (1, 3))
+def test_training_repeats_exactly_on_any_number_of_threads(cohort, tiny_options):
+    one, three = (
+        fm.duv.train(cohort, threads=count, device="cpu", **tiny_options) for count in (1, 3)
+    )
     assert one.trees == three.trees
 
 
-def test_local_weights_travel_in_the_model(table, quick, seeded_densenet169, tmp_path, monkeypatch):
+def test_local_weights_travel_in_the_model(
+    table, tiny_options, seeded_densenet169, tmp_path, monkeypatch
+):
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", None)
-    options = quick | {"importance_weights": seeded_densenet169}
+    options = tiny_options | {"importance_weights": seeded_densenet169}
     del options["importance_network"]
     fm.duv.train(table("a.png,benign", "b.png,malignant"), **options).save(tmp_path / "own.fmm")
     results = [
@@ -84,11 +74,11 @@ def test_local_weights_travel_in_the_model(table, quick, seeded_densenet169, tmp
     assert results[0].provenance.settings.importance_network == "densenet169.tv_in1k"
 
 
-def test_progress_goes_to_standard_error_when_asked(table, quick, capsys):
+def test_progress_goes_to_standard_error_when_asked(table, tiny_options, capsys):
     path = table("a.png,benign", "b.png,malignant")
-    fm.duv.train(path, **quick)
+    fm.duv.train(path, **tiny_options)
     assert capsys.readouterr() == ("", "")
-    fm.duv.train(path, progress=True, **quick)
+    fm.duv.train(path, progress=True, **tiny_options)
     out, err = capsys.readouterr()
     assert not out
     assert "2/2" in err
@@ -105,15 +95,15 @@ def test_progress_goes_to_standard_error_when_asked(table, quick, capsys):
         ("copy.png,unsure", "line 4: the label 'unsure'"),
     ],
 )
-def test_a_bad_row_is_reported_before_the_long_work(table, quick, monkeypatch, last, cause):
+def test_a_bad_row_is_reported_before_the_long_work(table, tiny_options, monkeypatch, last, cause):
     monkeypatch.setattr(training, "open_backend", None)
     with pytest.raises(fm.InputError, match=cause):
-        fm.duv.train(table("a.png,benign", "b.png,malignant", last), **quick)
+        fm.duv.train(table("a.png,benign", "b.png,malignant", last), **tiny_options)
 
 
-def test_a_class_with_no_tissue_cannot_be_learnt(table, quick):
+def test_a_class_with_no_tissue_cannot_be_learnt(table, tiny_options):
     with pytest.raises(fm.InputError, match="no malignant slide has a cell with enough tissue"):
-        fm.duv.train(table("a.png,benign", "black.png,malignant"), **quick)
+        fm.duv.train(table("a.png,benign", "black.png,malignant"), **tiny_options)
 
 
 def test_an_unknown_setting_is_named(cohort):

@@ -135,6 +135,17 @@ def test_tf32_is_off_only_inside():
     with exact_float32["cuda"](), exact_float32["cuda"]():
         assert torch.backends.cudnn.conv.fp32_precision == "ieee"
     assert torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.fp32_precision == "none"
+
+
+@pytest.mark.gpu
+def test_cudnn_ignores_what_was_in_its_output_before():
+    """torch hands it the uninitialised output as a residual of weight zero."""
+    network, plan = seeded_network("resnet18", num_classes=0), Plan(GPU, "cudnn", "fp16")
+    for size in (2**16, 2**19, 2**27):
+        blocks = [torch.full((size,), torch.nan, dtype=torch.half, device=GPU) for _ in range(16)]
+        del blocks
+    assert error_of(network, plan) < 1e-2
 
 
 def test_workers_use_one_thread_and_leave_other_threads_alone():

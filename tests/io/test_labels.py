@@ -1,5 +1,6 @@
 import csv
 import io
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -40,6 +41,7 @@ def read(tmp_path):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Margins, 2026\n,,\n\n" + CLEAN.replace("\n", "\n,,\n"),
         CLEAN.replace("file,label,patient", "File,LABEL,Patient").replace("benign", "Benign"),
+        unicodedata.normalize("NFD", CLEAN),
         CLEAN.replace("in/", ".\\in\\"),
         CLEAN.replace("benign", "0").replace("malignant", "Tumour"),
         CLEAN.replace("\n", ",,\n"),

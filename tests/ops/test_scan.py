@@ -54,6 +54,15 @@ def test_windows_add_up_to_the_whole(place, y_cuts, x_cuts):
     assert_array_equal(to_numpy(totals.overview()), twins.overview(image))
 
 
+def test_a_window_can_be_taken_back(place):
+    image = noise(500, 640, high=14)
+    totals = ops.scan(place(image), 90)
+    totals.add(place(image)[70:300, 33:], x=33, y=70, sign=-1)
+    image[70:300, 33:] = 0
+    assert_array_equal(to_numpy(totals.fraction()), twins.foreground_fraction(image, 90))
+    assert_array_equal(to_numpy(totals.overview()), twins.overview(image))
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_strides_do_not_matter(layout, dtype):

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 
 import fastmargin as fm
 from fastmargin.cli import common
@@ -38,9 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.io.atomic import require_writable
 
-    if os.path.lexists(arguments.output) and not arguments.overwrite:
-        raise fm.OutputError(f"{arguments.output} exists; to replace it, pass --overwrite")
-    require_writable(arguments.output)
+    require_writable(arguments.output, overwrite=arguments.overwrite)
     model = fm.duv.train(
         arguments.table,
         feature_weights=arguments.feature_weights,

@@ -1,34 +1,36 @@
 """A model on warm engines."""
 
 import contextlib
-import dataclasses
+import logging
 import os
-import threading
+from collections.abc import Callable
 from typing import Self, TypeAlias
 
 import numpy as np
 import timm
 import torch
 import xgboost
-from numpy.typing import NDArray
 
 import fastmargin
 from fastmargin import ops
 from fastmargin.duv import pipeline
+from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import open_backend
-from fastmargin.duv.backends.base import Backend, Ids, Job
+from fastmargin.duv.backends.lender import Lender
+from fastmargin.duv.canvas import Canvas
+from fastmargin.duv.live import LiveScan
 from fastmargin.duv.model import Model, as_model
-from fastmargin.duv.result import Provenance, Result
+from fastmargin.duv.result import Provenance, Result, Snapshot
 from fastmargin.duv.timing import Stopwatch
-from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.engines.plan import choose
-from fastmargin.errors import DeviceError, InputError, ModelError
+from fastmargin.errors import InputError
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.trees import Trees
-from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder
+
+logger = logging.getLogger(__name__)
 
 Image: TypeAlias = str | os.PathLike[str] | Slide | Array
 ModelSource: TypeAlias = str | os.PathLike[str] | Model | None
@@ -37,7 +39,7 @@ ModelSource: TypeAlias = str | os.PathLike[str] | Model | None
 class Classifier:
     """Warm, and checked against fp32 on the CPU, when the constructor returns.
 
-    Calls from several threads are served one at a time.
+    Calls and scans from several threads share its engines.
 
     Args:
         model: A `.fmm` file or a `Model`.
@@ -45,6 +47,7 @@ class Classifier:
         precision: "auto", "fp32", "bf16" (CPU) or "fp16" (GPU).
         engine: "auto", "onednn" (CPU), "cudnn" (GPU), or "torch" for the plain network.
         threads: CPU threads; by default `torch.get_num_threads()`.
+        gpu_memory_mb: The most that its engines and buffers may take of a GPU, in MiB.
     """
 
     def __init__(
@@ -55,20 +58,14 @@ class Classifier:
         engine: str = "auto",
         *,
         threads: int | None = None,
+        gpu_memory_mb: int | None = None,
     ) -> None:
         self.model = as_model(model)
         settings = self.model.settings
         plan = choose(device, engine, precision)
         self._trees = Trees(self.model.trees)
-        backend = open_backend(
-            plan,
-            threads,
-            _weights(self.model, settings.feature_network, self.model.feature_sha256),
-            _weights(self.model, settings.importance_network, self.model.importance_sha256),
-        )
-        self._backend: Backend | None = backend
-        self._lock = threading.Lock()
-        self._process = os.getpid()
+        backend = open_backend(plan, threads, *self.model.networks(), gpu_memory_mb)
+        self._lender = Lender(backend)
         self.provenance = Provenance(
             source=None,
             source_version=None,
@@ -91,6 +88,7 @@ class Classifier:
         except BaseException:
             self.close()
             raise
+        logger.info("ready on %s with %s in %s", plan.device, plan.engine, plan.precision)
 
     def classify(
         self,
@@ -101,12 +99,8 @@ class Classifier:
         channels: ChannelChoice | None = None,
     ) -> Result:
         """Classify a file, an open slide, or a height × width × 3 array of uint8 or uint16."""
-        if os.getpid() != self._process:
-            raise DeviceError("a Classifier's threads do not survive a fork; make one in the child")
-        with self._lock, contextlib.ExitStack() as opened:
-            if self._backend is None:
-                raise DeviceError("the Classifier is closed")
-            watch = Stopwatch()
+        watch = Stopwatch()
+        with contextlib.ExitStack() as held:
             if not isinstance(image, Slide):
                 with watch.stage("read"):
                     slide = open_slide(
@@ -115,18 +109,37 @@ class Classifier:
                         channel_order=channel_order,
                         pixel_size_um=pixel_size_um,
                     )
-                image = opened.enter_context(slide)
+                image = held.enter_context(slide)
             elif (channel_order, pixel_size_um, channels) != ("rgb", None, None):
                 raise InputError("an open slide takes its options from open_slide")
-            return self._classify(image, self._backend, watch)
+            assessment = Assessment(image, self._trees, self.provenance, watch)
+            backend = held.enter_context(self._lender.lend(assessment.job.cancelled.set))
+            return assessment.result(pipeline.survey(image, backend, assessment.job))
+
+    def start_scan(
+        self,
+        height: int,
+        width: int,
+        *,
+        channel_order: ChannelOrder = "rgb",
+        pixel_size_um: float | None = None,
+        on_update: Callable[[Snapshot], object] | None = None,
+        max_backlog: int = 512,
+    ) -> LiveScan:
+        """Begin a slide that will arrive as tiles, and classify it as it does.
+
+        Args:
+            on_update: Gets a snapshot as patches are classified. It runs on the scan's own thread,
+                which waits for it.
+            max_backlog: How many finished cells may wait before `add_tile` blocks.
+        """
+        canvas = Canvas(height, width, channel_order, pixel_size_um)
+        assessment = Assessment(canvas, self._trees, self.provenance, Stopwatch())
+        return LiveScan(canvas, assessment, self._lender, on_update, max_backlog)
 
     def close(self) -> None:
-        """Wait for a call in progress, then free the engines."""
-        if os.getpid() == self._process:
-            with self._lock:
-                backend, self._backend = self._backend, None
-            if backend is not None:
-                backend.close()
+        """Cancel the calls and scans in progress, wait for them to stop, and free the engines."""
+        self._lender.close()
 
     def __enter__(self) -> Self:
         return self
@@ -134,49 +147,6 @@ class Classifier:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _classify(self, slide: Slide, backend: Backend, watch: Stopwatch) -> Result:
-        settings = self.model.settings
-        grid, patch_size = pipeline.lay_grid(slide, settings)
-        probability = np.full(grid.shape, np.nan, np.float32)
-
-        def predict(cells: Ids, features: NDArray[np.float32]) -> None:
-            with watch.stage("trees"):
-                probability.flat[cells] = self._trees(features)
-
-        found = pipeline.survey(slide, backend, Job(grid, patch_size, settings, predict, watch))
-        assert found.heat is not None
-        with watch.stage("fusion"):
-            evidence = Evidence(
-                grid=grid,
-                patch_size=patch_size,
-                pixel_size_um=slide.pixel_size_um,
-                foreground=found.foreground,
-                valid=found.valid,
-                probability=probability,
-                heat=found.heat,
-            )
-            provenance = dataclasses.replace(
-                self.provenance,
-                source=slide.source,
-                source_version=slide.source_version,
-                channels=slide.channels,
-                channel_order=slide.channel_order,
-                isa=ops.active_isa(),
-            )
-            result = decide(evidence, provenance)
-        return dataclasses.replace(result, timings=watch.timings())
-
 
 def versions() -> dict[str, str]:
     return {m.__name__: str(m.__version__) for m in (fastmargin, torch, timm, xgboost)}
-
-
-def _weights(model: Model, name: str, sha256: str) -> Weights:
-    carried = model.weights.get(sha256)
-    weights = Weights.published(name) if carried is None else Weights.of_bytes(name, carried)
-    if weights.sha256 != sha256:
-        raise ModelError(
-            f"the model was trained with other weights of {name} (SHA-256 {sha256[:12]}, not "
-            f"{weights.sha256[:12]}); give the original file with --weights or Model.with_weights"
-        )
-    return weights

@@ -6,12 +6,15 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fastmargin.duv.settings import Settings
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
 from fastmargin.io.atomic import atomic_write
+
+if TYPE_CHECKING:  # it imports torch, which reading a model's file does not need
+    from fastmargin.networks.weights import Weights
 
 HOW_TO_GET_A_MODEL = (
     "fastmargin ships no trained model, because one must fit your scanner. Train one with "
@@ -76,6 +79,18 @@ class Model(_Description):
             carried[sha256] = data
         return dataclasses.replace(self, weights=carried)
 
+    def packed(self) -> Self:
+        """This model carrying both its networks' weights, so that it runs with no network."""
+        carried = {weights.sha256: weights.data for weights in self.networks()}
+        return dataclasses.replace(self, weights=carried)
+
+    def networks(self) -> tuple["Weights", "Weights"]:
+        """The weights of the feature and importance networks, fetched if they are not carried."""
+        return (
+            self._weights(self.settings.feature_network, self.feature_sha256),
+            self._weights(self.settings.importance_network, self.importance_sha256),
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         members = {"model.json": self._description(), "trees.json": self.trees}
         members |= {_member(sha256): data for sha256, data in self.weights.items()}
@@ -95,6 +110,18 @@ class Model(_Description):
         hashes = (found.feature_sha256, found.importance_sha256)
         weights = {h: members[_member(h)] for h in hashes if _member(h) in members}
         return cls(**vars(found), trees=trees, weights=weights)
+
+    def _weights(self, name: str, sha256: str) -> "Weights":
+        from fastmargin.networks.weights import Weights
+
+        carried = self.weights.get(sha256)
+        weights = Weights.published(name) if carried is None else Weights.of_bytes(name, carried)
+        if weights.sha256 != sha256:
+            raise ModelError(
+                f"the model was trained with other weights of {name} (SHA-256 {sha256[:12]}, not "
+                f"{weights.sha256[:12]}); give the original with --weights or Model.with_weights"
+            )
+        return weights
 
     def _description(self) -> bytes:
         names = [described.name for described in dataclasses.fields(_Description)]

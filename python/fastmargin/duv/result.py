@@ -96,6 +96,24 @@ class Result:
         return {"schema_version": SCHEMA_VERSION, **_plain(self)}
 
 
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A live scan so far. It has no verdict, and its patches' importance is NaN."""
+
+    height: int
+    width: int
+    grid_shape: tuple[int, int]
+    delivered: float  # the share of the area that lies in cells with all their pixels
+    pending: int  # such cells that wait to be scanned
+    foci: tuple[Focus, ...]
+    patches: Patches = field(repr=False)
+    provisional: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, as plain JSON values. NaN becomes None."""
+        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+
+
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
@@ -104,5 +122,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -21,6 +21,7 @@ from fastmargin.duv.model import Model, Training
 from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import choose
+from fastmargin.engines.torch_state import default_modes
 from fastmargin.errors import InputError
 from fastmargin.io.slides import Slide
 from fastmargin.io.slides.channels import ChannelChoice
@@ -64,7 +65,8 @@ def train(
     plan = choose(device, engine, precision)
     cohort = Cohort(table, _settings(settings), channels)
     importance = _weights(cohort.settings.importance_network, importance_weights)
-    importance_network(importance)
+    with default_modes():
+        importance_network(importance)
     features = _weights(cohort.settings.feature_network, feature_weights)
 
     hidden = None if progress is None else not progress

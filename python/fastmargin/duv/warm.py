@@ -1,6 +1,7 @@
 """`classify_wsi`, and the engines that it keeps warm between calls."""
 
 import functools
+import gc
 import os
 import threading
 from collections import OrderedDict
@@ -19,6 +20,7 @@ MAX_WARM = 3
 
 _warm: OrderedDict[tuple[str, Plan], Classifier] = OrderedDict()
 _lock = threading.Lock()
+_inherited: list[Classifier] = []  # a forked child must not free its parent's CUDA graphs
 
 
 def classify_wsi(
@@ -46,8 +48,9 @@ def classify_wsi(
 def release_engines() -> None:
     """Free the engines that `classify_wsi` keeps."""
     with _lock:
-        _warm.clear()
+        _warm.clear()  # not closed: another thread may still be using one
         _load.cache_clear()
+    gc.collect()
 
 
 def _classifier(model: Model, plan: Plan) -> Classifier:
@@ -56,7 +59,7 @@ def _classifier(model: Model, plan: Plan) -> Classifier:
         if key not in _warm:
             _warm[key] = Classifier(model, plan.device, plan.precision, plan.engine)
             if len(_warm) > MAX_WARM:
-                _warm.popitem(last=False)  # not closed: another thread may still be using it
+                _warm.popitem(last=False)
         _warm.move_to_end(key)
         return _warm[key]
 
@@ -80,6 +83,7 @@ def _load(path: str, identity: tuple[int, ...]) -> Model:
 def _forget_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
+    _inherited.extend(_warm.values())
     _warm.clear()
 
 

@@ -1,6 +1,7 @@
 """One network on one device, in one precision."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -39,9 +40,14 @@ class Engine:
 
         self._probe = torch.from_numpy(ops.gather_patches(*_probe(), side, mean=mean, std=std))
         try:
-            self._expected = _run(module, self._probe)
+            with _measuring(module) as sizes:
+                self._expected = _run(module, self._probe)
         except (RuntimeError, AssertionError) as error:
             raise DeviceError(f"{name} does not run on {side} × {side} px: {error}") from error
+
+        self.weight_bytes = sum(p.numel() for p in module.parameters()) * self.dtype.itemsize
+        self.largest_map_bytes = max(sizes) * self.dtype.itemsize  # of one image
+        self._mean, self._std = (255 * torch.tensor(v, device=plan.device) for v in (mean, std))
 
         if plan.engine != "torch":
             module = self._fused(module)
@@ -49,6 +55,10 @@ class Engine:
 
     def __call__(self, images: Tensor) -> Tensor:
         return _run(self._module, images)
+
+    def normalize(self, rgb: Tensor) -> Tensor:
+        """Pixels of 0 to 255, as its input."""
+        return ((rgb - self._mean) / self._std).to(self.dtype)
 
     def new_input(self, count: int) -> Tensor:
         shape = (count, self.side, self.side, self.channels)
@@ -86,6 +96,21 @@ def _run(module: nn.Module, images: Tensor) -> Tensor:
     with torch.no_grad(), torch.autocast(kind, enabled=False), exact_float32[kind]():
         out: Tensor = module(images.permute(0, 3, 1, 2))
         return out.float()
+
+
+@contextlib.contextmanager
+def _measuring(module: nn.Module) -> Iterator[list[int]]:
+    """Collects the size of each layer's output for one image."""
+    sizes: list[int] = []
+
+    def note(layer: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            sizes.append(output.numel() // len(output))
+
+    with contextlib.ExitStack() as hooks:
+        for layer in module.modules():
+            hooks.enter_context(layer.register_forward_hook(note))
+        yield sizes
 
 
 def _probe() -> tuple[np.ndarray, list[tuple[int, int, int, int]]]:

@@ -1,6 +1,7 @@
 """An engine as CUDA graphs, which launch a whole network in one call."""
 
 import bisect
+import contextlib
 from collections.abc import Callable, Sequence
 
 import torch
@@ -14,13 +15,16 @@ class Replay:
     """Runs the first rows of `input`, with a graph for each batch size. Each is checked when made.
 
     Use it on `stream` alone, and copy each output before the next call: the graphs share memory.
+    With `search`, cuDNN times its algorithms to pick among them.
     """
 
-    def __init__(self, engine: Engine, sizes: Sequence[int], stream: torch.cuda.Stream) -> None:
+    def __init__(
+        self, engine: Engine, sizes: Sequence[int], stream: torch.cuda.Stream, *, search: bool
+    ) -> None:
         self.engine, self.sizes, self.stream = engine, sorted(sizes), stream
         self._pool = torch.cuda.graph_pool_handle()
         self._runs: dict[int, Callable[[], Tensor]] = {}
-        with torch.cuda.stream(stream):
+        with torch.cuda.stream(stream), tuned_cudnn() if search else contextlib.nullcontext():
             self.input = engine.new_input(self.sizes[-1]).zero_()
             for size in reversed(self.sizes):  # so that the smaller reuse the largest's memory
                 self._runs[size] = self._prepare(self.input[:size])
@@ -41,13 +45,10 @@ class Replay:
             return lambda: engine(images)
 
         graph = torch.cuda.CUDAGraph()
-        with tuned_cudnn():
-            for _ in range(2):  # cuDNN's search and the loading of kernels cannot be captured
-                engine(images)
-            with torch.cuda.graph(
-                graph, self._pool, self.stream, capture_error_mode="thread_local"
-            ):
-                out = engine(images)
+        for _ in range(2):  # cuDNN's search and the loading of kernels cannot be captured
+            engine(images)
+        with torch.cuda.graph(graph, self._pool, self.stream, capture_error_mode="thread_local"):
+            out = engine(images)
 
         def replay() -> Tensor:
             graph.replay()

@@ -2,55 +2,66 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
+
+Change: TypeAlias = tuple[Any, str, object]  # an owner, an attribute and its value
 
 
 class _Override:
     """Holds settings while any thread is inside, and restores them when the last one leaves."""
 
-    def __init__(self, changes: Callable[[], list[tuple[Any, str, object]]]) -> None:
+    def __init__(self, changes: Callable[[], Iterable[Change]]) -> None:
         self._changes = changes
         self._lock = threading.Lock()
         self._inside = 0
-        self._saved: list[tuple[Any, str, object]] = []
+        self._saved: list[Change] = []
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            if not self._inside:
-                changes = self._changes()
-                self._saved = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
-                for change in changes:
-                    setattr(*change)
+            for owner, name, value in () if self._inside else self._changes():
+                self._saved.append((owner, name, getattr(owner, name)))
+                setattr(owner, name, value)
             self._inside += 1
         try:
             yield
         finally:
             with self._lock:
                 self._inside -= 1
-                if not self._inside:
-                    for saved in self._saved:
-                        setattr(*saved)
+                while self._saved and not self._inside:
+                    setattr(*self._saved.pop())
 
 
-def _full_precision(*operators: Any) -> list[tuple[Any, str, object]]:
-    rounding = [op for op in operators if op.fp32_precision in ("tf32", "bf16")]
-    return [(op, "fp32_precision", "ieee") for op in rounding]
+def _full_precision(parent: Any, *operators: Any) -> Iterator[Change]:
+    # The parent first: an operator that only inherits its value would keep whatever we restored.
+    for owner in (parent, *operators):
+        watched = operators if owner is parent else (owner,)
+        if any(each.fp32_precision in ("tf32", "bf16") for each in watched):
+            yield owner, "fp32_precision", "ieee"
 
 
-_backends: Any = torch.backends
+_cpu: Any = torch.backends.mkldnn
+_cudnn: Any = torch.backends.cudnn
 
 # torch may be told to round float32 operands, and by default lets cuDNN do so.
 exact_float32 = {
-    "cpu": _Override(lambda: _full_precision(_backends.mkldnn.conv, _backends.mkldnn.matmul)),
-    "cuda": _Override(lambda: _full_precision(_backends.cudnn.conv, _backends.cuda.matmul)),
+    "cpu": _Override(lambda: _full_precision(_cpu, _cpu.conv, _cpu.matmul)),
+    "cuda": _Override(lambda: _full_precision(_cudnn, _cudnn.conv, torch.backends.cuda.matmul)),
 }
 
-tuned_cudnn = _Override(lambda: [(_backends.cudnn, "benchmark", True)])
+tuned_cudnn = _Override(lambda: [(_cudnn, "benchmark", True)])
+
+
+@contextlib.contextmanager
+def default_modes() -> Iterator[None]:
+    """For building what outlives the call, whatever modes the calling thread is in."""
+    with torch.inference_mode(False), torch.no_grad(), torch.device("cpu"):
+        yield
+
 
 _thread_count_lock = threading.Lock()
 

@@ -30,8 +30,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def require_writable(path: str | os.PathLike[str]) -> None:
+def require_writable(path: str | os.PathLike[str], *, overwrite: bool) -> None:
     """Fail now, rather than after the long work whose result goes there."""
+    if os.path.lexists(path) and not overwrite:
+        raise OutputError(f"{path} exists; to replace it, pass --overwrite")
     with output_errors(path):
         tempfile.TemporaryFile(dir=_target(path).parent).close()
 

@@ -1,6 +1,7 @@
 """Tables of labelled files."""
 
 import os
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,10 @@ def _parse(row: Row, spellings: Mapping[str, str]) -> LabelledFile:
         raise row.error(f"the label {label!r} is none of {', '.join(spellings)}")
     if not name:
         raise row.error("the file is not named")
-    path = row.table.parent / name.replace("\\", "/")
-    if not os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-        raise row.error(f"there is no file {path}")
+    name = name.replace("\\", "/")
+    # macOS decomposes accents where other systems compose them.
+    spelt = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    path = next(filter(os.path.isfile, (row.table.parent / each for each in spelt)), None)
+    if path is None:
+        raise row.error(f"there is no file {row.table.parent / name}")
     return LabelledFile(path, spellings[label.lower()], row.cells["patient"] or None, row)

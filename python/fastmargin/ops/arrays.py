@@ -79,8 +79,10 @@ class Site:
         """A DLPack capsule. Its producer orders our stream after the work that it has queued."""
         if library(array).__name__ == "torch":
             array = array.detach()
-        # DLPack spells the default stream 1.
-        stream = None if gpu_index(array) is None else self.stream or 1
+        stream = None
+        if gpu_index(array) is not None:
+            # DLPack spells the default stream 1, and -1 says that we are on the producer's own.
+            stream = -1 if library(array) is self.library else self.stream or 1
         try:
             return array.__dlpack__(stream=stream, max_version=(1, 0))
         except BufferError as error:

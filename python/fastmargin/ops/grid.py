@@ -42,6 +42,13 @@ class Grid:
     def areas(self) -> NDArray[np.int64]:
         return np.outer(np.diff(self.y_edges), np.diff(self.x_edges))
 
+    def region(self, rows: slice, cols: slice) -> tuple[slice, slice]:
+        """The pixel rows and columns of a block of cells."""
+        y, x = self.y_edges, self.x_edges
+        return slice(int(y[rows.start]), int(y[rows.stop])), slice(
+            int(x[cols.start]), int(x[cols.stop])
+        )
+
     def boxes(self, row: NDArray[np.int64], col: NDArray[np.int64]) -> NDArray[np.int64]:
         """The y, x, height and width of each cell named, N × 4."""
         y, x = self.y_edges[row], self.x_edges[col]

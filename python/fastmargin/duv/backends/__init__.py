@@ -1,6 +1,7 @@
 """Where the pipeline's steps run, and how they overlap."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 import torch
@@ -14,10 +15,17 @@ from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import whole_number
 
 MAX_THREADS = 1024
+_NO_HOST_MEMORY = re.compile(
+    "can't allocate memory|bad_alloc|could not (create|execute) a primitive"
+)
 
 
 def open_backend(
-    plan: Plan, threads: int | None, features: Weights, importance: Weights | None
+    plan: Plan,
+    threads: int | None,
+    features: Weights,
+    importance: Weights | None,
+    gpu_memory_mb: int | None = None,
 ) -> Backend:
     """Warm and checked when it returns. `threads` defaults to torch's own count."""
     count = (
@@ -25,9 +33,13 @@ def open_backend(
     )
     if count > MAX_THREADS:
         raise InputError(f"threads must be at most {MAX_THREADS}, not {count}")
-    kind = CpuBackend if plan.device.type == "cpu" else CudaBackend
+    memory_bytes = None
+    if gpu_memory_mb is not None:
+        memory_bytes = whole_number("gpu_memory_mb", gpu_memory_mb, least=1) << 20
     with device_errors():
-        return kind(plan, count, features, importance)
+        if plan.device.type == "cpu":
+            return CpuBackend(plan, count, features, importance)
+        return CudaBackend(plan, count, features, importance, memory_bytes)
 
 
 @contextlib.contextmanager
@@ -36,3 +48,8 @@ def device_errors() -> Iterator[None]:
         yield
     except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
         raise DeviceError(f"the GPU failed: {str(error).splitlines()[0]}") from error
+    except (MemoryError, RuntimeError) as error:
+        # torch has no type for a failed allocation on the host, and oneDNN blames its primitive.
+        if isinstance(error, MemoryError) or _NO_HOST_MEMORY.search(str(error)):
+            raise DeviceError("out of memory, so there is no verdict") from error
+        raise

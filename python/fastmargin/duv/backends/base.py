@@ -1,13 +1,14 @@
 """What the pipeline asks of a device."""
 
 import dataclasses
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from fastmargin import ops
@@ -15,6 +16,8 @@ from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
+from fastmargin.errors import CancelledError
+from fastmargin.io.slides.base import Threads
 from fastmargin.networks.backbones import Network, feature_network, importance_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import Array
@@ -35,6 +38,11 @@ class Job:
     settings: Settings
     sink: Sink
     watch: Stopwatch
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise CancelledError("cancelled, so there is no verdict")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +82,19 @@ class Run(ABC):
         yield window
 
     @abstractmethod
-    def scan(self, window: Window) -> PendingScan: ...
+    def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan: ...
 
     @abstractmethod
     def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
-        """Send these patches' features to the sink. After the `last` call, none follows."""
+        """Send these patches' features to the sink. A `last` call holds none back."""
 
     @abstractmethod
     def explain(self) -> None:
-        """Start the importance network. Every pixel has been given to `scan`."""
+        """Start the importance network. It uses the totals as they stand; the last call counts."""
 
     @abstractmethod
-    def finish(self) -> NDArray[np.float32] | None:
-        """Wait for all the work, and give the importance map if there is a network for it."""
+    def wait(self) -> NDArray[np.float32] | None:
+        """Wait for all the work so far, and give the importance map if one was asked for."""
 
     @abstractmethod
     def close(self) -> None:
@@ -108,10 +116,12 @@ class Run(ABC):
 
 
 class Backend(ABC):
-    """Warm engines on one device. It serves one run at a time."""
+    """Warm engines on one device."""
 
     plan: Plan
     threads: int
+    decoders: Threads
+    turn: AbstractContextManager[object]  # a run holds this from its first patch to a `last` one
     features: Engine
     importance: Engine | None = None
 
@@ -133,11 +143,3 @@ def importance_engine(weights: Weights, plan: Plan) -> Engine:
 
 def _engine(network: Network, plan: Plan) -> Engine:
     return Engine(network.name, network.module, plan, network.side, network.mean, network.std)
-
-
-def overview_transform(engine: Engine, size: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor]:
-    """The gain and offset that turn a scan's sums into the engine's input."""
-    areas = ops.Grid.of_shape(size, (engine.side, engine.side)).areas[..., None]
-    mean, std = np.array(engine.mean), np.array(engine.std)
-    gain, offset = 1 / (areas * (255 * std)), -mean / std
-    return torch.from_numpy(gain.astype(np.float32)), torch.from_numpy(offset.astype(np.float32))

@@ -1,9 +1,10 @@
 """The CPU: the caller's thread scans and gathers, and each core runs a small batch of its own."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Wi
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.torch_state import single_threaded_workers
+from fastmargin.io.slides.base import Workers
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import gpu_index, to_numpy
 
@@ -25,6 +27,8 @@ class CpuBackend(Backend):
     def __init__(self, plan: Plan, threads: int, features: Weights, importance: Weights | None):
         self.plan, self.threads = plan, threads
         self.workers = single_threaded_workers(threads)
+        self.decoders = Workers(self.workers, threads)
+        self.turn = contextlib.nullcontext()  # runs share nothing but the workers' queue
         try:
             first = self.workers.submit(_warm, base.feature_engine, features, plan, BATCH_SIZES)
             if importance is not None:
@@ -46,10 +50,10 @@ class CpuRun(Run):
     def __init__(self, job: Job, backend: CpuBackend) -> None:
         super().__init__(job, backend, like=np.empty(0))
         self._backend = backend
-        self._queued: set[futures.Future[None]] = set()
-        self._heat: NDArray[np.float32] | None = None
+        self._queued: set[futures.Future[Any]] = set()
+        self._heat: futures.Future[NDArray[np.float32]] | None = None
 
-    def scan(self, window: Window) -> PendingScan:
+    def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan:
         if gpu_index(window.pixels) is not None:
             with self.job.watch.stage("read"):
                 window = dataclasses.replace(window, pixels=to_numpy(window.pixels))
@@ -59,6 +63,7 @@ class CpuRun(Run):
                 x=window.x,
                 y=window.y,
                 channel_order=window.channel_order,
+                sign=sign,
                 threads=self._backend.threads,
             )
         return lambda: (window, self.totals.counts[window.rows, window.cols])
@@ -74,11 +79,11 @@ class CpuRun(Run):
             self._submit(self._embed, images, ids[batch])
 
     def explain(self) -> None:
-        self._submit(self._explain, self._backend.importance)
+        self._heat = self._submit(self._explain, self._backend.importance)
 
-    def finish(self) -> NDArray[np.float32] | None:
+    def wait(self) -> NDArray[np.float32] | None:
         self._wait(until_queued=0)
-        return self._heat
+        return None if self._heat is None else self._heat.result()
 
     def close(self) -> None:
         futures.wait([task for task in self._queued if not task.cancel()])
@@ -88,17 +93,19 @@ class CpuRun(Run):
             features = self._backend.features(images).numpy()
         self.job.sink(ids, features)
 
-    def _explain(self, engine: Engine) -> None:
+    def _explain(self, engine: Engine) -> NDArray[np.float32]:
         with self.job.watch.stage("importance"):
-            gain, offset = base.overview_transform(engine, self.totals.size)
-            overview = torch.from_numpy(self.totals.sums) * gain + offset
-            self._heat = engine(overview[None])[0].numpy()
+            overview = engine.normalize(torch.from_numpy(self.totals.overview()))
+            return engine(overview[None])[0].numpy()
 
-    def _submit(self, task: Callable[..., None], *arguments: Any) -> None:
-        self._queued.add(self._backend.workers.submit(task, *arguments))
+    def _submit(self, task: Callable[..., Any], *arguments: Any) -> futures.Future[Any]:
+        queued = self._backend.workers.submit(task, *arguments)
+        self._queued.add(queued)
+        return queued
 
     def _wait(self, *, until_queued: int) -> None:
         while len(self._queued) > until_queued:
+            self.job.stop_if_cancelled()
             done, self._queued = futures.wait(self._queued, return_when=futures.FIRST_COMPLETED)
             for task in done:
                 task.result()

@@ -7,8 +7,10 @@ high-priority stream, and the features stream works through the patches found be
 import contextlib
 import dataclasses
 import itertools
+import threading
 from collections import deque
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import torch
@@ -19,33 +21,71 @@ from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Wi
 from fastmargin.engines.graphs import Replay
 from fastmargin.engines.kernel_check import check_kernels
 from fastmargin.engines.plan import Plan
+from fastmargin.engines.torch_state import default_modes
+from fastmargin.errors import DeviceError
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import dtype_name, gpu_index, to_numpy
 from fastmargin.ops.images import copy_image
 
-GRAPH_SIZES = (4, 16, 32, 64, 96, 128)
+GRAPH_SIZES: tuple[int, ...] = (4, 16, 32, 64, 96, 128)
 FIRST_BATCHES = (32, 64)  # small, so that the GPU starts early
 WINDOW_BYTES = 16 * 2**20
 # These bound the memory in flight, whatever the slide's size.
 MAX_WINDOWS = 16
 MAX_BATCHES = 8
+_WORKSPACE_BYTES = 128 * 2**20
+
+_building = threading.Lock()  # torch allows one graph capture at a time in a process
 
 
 class CudaBackend(Backend):
-    def __init__(self, plan: Plan, threads: int, features: Weights, importance: Weights | None):
-        self.plan, self.threads = plan, threads
-        with torch.cuda.device(plan.device):
+    def __init__(
+        self,
+        plan: Plan,
+        threads: int,
+        features: Weights,
+        importance: Weights | None,
+        memory_bytes: int | None = None,
+    ) -> None:
+        self.plan, self.threads, self.decoders = plan, threads, threads
+        self.turn = threading.Lock()  # runs share the graphs' input
+        with _building, default_modes(), torch.cuda.device(plan.device):
             check_kernels(plan.device)
+            reserved_before = torch.cuda.memory_reserved()
             self.features = base.feature_engine(features, plan)
             if importance is not None:
                 self.importance = base.importance_engine(importance, plan)
             torch.cuda.current_stream().synchronize()  # the weights, before our streams read them
 
+            sizes, self.max_windows = GRAPH_SIZES, MAX_WINDOWS
+            if memory_bytes is not None:
+                sizes, self.max_windows = self._fit(memory_bytes)
+            search = memory_bytes is None  # cuDNN's search for algorithms takes what is free
             self.upload = torch.cuda.Stream(priority=-1)
-            self.embed = Replay(self.features, GRAPH_SIZES, torch.cuda.Stream())
+            self.embed = Replay(self.features, sizes, torch.cuda.Stream(), search=search)
             self.explain: Replay | None = None
             if self.importance is not None:
-                self.explain = Replay(self.importance, (1,), torch.cuda.Stream(priority=-1))
+                urgent = torch.cuda.Stream(priority=-1)
+                self.explain = Replay(self.importance, (1,), urgent, search=search)
+
+            used = torch.cuda.memory_reserved() - reserved_before + _in_flight(self.max_windows)
+            if memory_bytes is not None and used > memory_bytes:
+                raise _too_little(memory_bytes, used)
+
+    def _fit(self, memory_bytes: int) -> tuple[tuple[int, ...], int]:
+        """The graph sizes and the number of windows that should fit. The caller measures."""
+        # Four maps are alive at once: in the graphs' pool, and in the run before capture.
+        per_patch = 2 * 4 * self.features.largest_map_bytes
+        fixed = 2 * self.features.weight_bytes + _WORKSPACE_BYTES
+        if self.importance is not None:
+            fixed += 2 * self.importance.weight_bytes + 2 * 4 * self.importance.largest_map_bytes
+        for count in range(len(GRAPH_SIZES), 0, -1):
+            sizes = GRAPH_SIZES[:count]
+            windows = max(1, MAX_WINDOWS * sizes[-1] // GRAPH_SIZES[-1])
+            needed = fixed + per_patch * sizes[-1] + _in_flight(windows)
+            if needed <= memory_bytes:
+                return sizes, windows
+        raise _too_little(memory_bytes, needed)
 
     def start(self, job: Job) -> Run:
         return CudaRun(job, self)
@@ -61,11 +101,13 @@ class CudaRun(Run):
         self._backend, self._device = backend, backend.plan.device
         with torch.cuda.stream(backend.upload):
             super().__init__(job, backend, like=backend.embed.input)
-        self._spans: list[tuple[str, torch.cuda.Event, torch.cuda.Event]] = []
+        self._spans: deque[tuple[str, torch.cuda.Event, torch.cuda.Event]] = deque()
         # Each window is kept until the gather that reads it has run.
         self._windows: deque[tuple[torch.cuda.Event, Window]] = deque()
         self._batches: deque[tuple[torch.cuda.Event, Ids, torch.Tensor]] = deque()
-        self._targets = itertools.chain(FIRST_BATCHES, itertools.repeat(GRAPH_SIZES[-1]))
+        largest = backend.embed.sizes[-1]
+        first = (size for size in FIRST_BATCHES if size < largest)
+        self._targets = itertools.chain(first, itertools.repeat(largest))
         self._target = next(self._targets)
         self._gathered = np.empty(0, np.int64)  # the ids of the rows now in the engine's input
         self._heat: torch.Tensor | None = None
@@ -87,7 +129,7 @@ class CudaRun(Run):
                 ]
                 yield Window(pixels, rows, cols, y, x, window.channel_order)
 
-    def scan(self, window: Window) -> PendingScan:
+    def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan:
         stream = self._backend.upload
         if self._is_resident(window):
             stream.wait_stream(torch.cuda.current_stream(self._device))
@@ -95,7 +137,7 @@ class CudaRun(Run):
             window = self._upload(window)
         with self._on(stream, "scan") as scanned:
             self.totals.add(
-                window.pixels, x=window.x, y=window.y, channel_order=window.channel_order
+                window.pixels, x=window.x, y=window.y, channel_order=window.channel_order, sign=sign
             )
             counts = _download(self.totals.counts[window.rows])
 
@@ -109,6 +151,7 @@ class CudaRun(Run):
         # The host has waited for this window's scan, so every stream may read its pixels.
         replay, done = self._backend.embed, 0
         while done < len(ids):
+            self.job.stop_if_cancelled()
             filled = len(self._gathered)
             some = slice(done, min(len(ids), done + self._target - filled))
             done = some.stop
@@ -122,27 +165,24 @@ class CudaRun(Run):
                 self._launch()
         if last and len(self._gathered):
             self._launch()
-        while self._windows and (len(self._windows) > MAX_WINDOWS or self._windows[0][0].query()):
+        self._clock()
+        most = self._backend.max_windows
+        while self._windows and (len(self._windows) > most or self._windows[0][0].query()):
             self._windows[0][0].synchronize()
             self._windows.popleft()
 
     def explain(self) -> None:
         replay = self._backend.explain
         assert replay is not None
-        assert self.totals.sums is not None
-        gain, offset = base.overview_transform(replay.engine, self.totals.size)
-        with torch.cuda.stream(replay.stream):  # while it is idle, since these copies block
-            gain, offset = gain.to(self._device), offset.to(self._device)
         replay.stream.wait_stream(self._backend.upload)
         with self._on(replay.stream, "importance"):
-            replay.input[0] = self.totals.sums * gain + offset
+            replay.input[0] = replay.engine.normalize(self.totals.overview())
             self._heat = _download(replay(1)[0])
 
-    def finish(self) -> NDArray[np.float32] | None:
+    def wait(self) -> NDArray[np.float32] | None:
         self._deliver(until_queued=0)
         self.close()
-        for stage, start, end in self._spans:
-            self.job.watch.add(stage, start.elapsed_time(end) / 1000)
+        self._clock()
         return None if self._heat is None else self._heat.numpy().copy()
 
     def close(self) -> None:
@@ -150,6 +190,12 @@ class CudaRun(Run):
         for replay in (self._backend.embed, self._backend.explain):
             if replay is not None:
                 replay.stream.synchronize()
+
+    def _clock(self) -> None:
+        """Book the times of the work that has ended, now rather than after the last of it."""
+        while self._spans and self._spans[0][2].query():
+            stage, start, end = self._spans.popleft()
+            self.job.watch.add(stage, start.elapsed_time(end) / 1000)
 
     def _is_resident(self, window: Window) -> bool:
         index = gpu_index(window.pixels)
@@ -194,6 +240,14 @@ class CudaRun(Run):
             yield end
             end.record(stream)
         self._spans.append((stage, start, end))
+
+
+def _in_flight(windows: int) -> int:
+    return (windows + 3) * WINDOW_BYTES  # with those being uploaded, scanned and gathered
+
+
+def _too_little(given: int, needed: int) -> DeviceError:
+    return DeviceError(f"gpu_memory_mb is {given >> 20}, but this model needs {-(-needed >> 20)}")
 
 
 def _chunks(span: slice, size: int) -> Iterator[slice]:

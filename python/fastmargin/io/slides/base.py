@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder
@@ -15,6 +16,17 @@ class Band:
 
     y: int
     pixels: Array
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Threads that a reader shares with its caller, so that together they keep to one count."""
+
+    pool: Executor
+    count: int
+
+
+Threads: TypeAlias = int | Workers
 
 
 class Slide(ABC):
@@ -29,8 +41,8 @@ class Slide(ABC):
     channels: tuple[int | None, ...] | None = None  # those of the file shown as red, green, blue
 
     @abstractmethod
-    def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:
-        """The whole slide from top to bottom, decoded on at most `threads` threads.
+    def bands(self, edges: Sequence[int], threads: Threads) -> Iterator[Band]:
+        """The whole slide from top to bottom, decoded on these threads, or on so many new.
 
         `edges` rises from 0 to the height, and each band starts and ends on one of them. A band
         may span many. Its pixels may be strided or read-only, and are never changed once yielded.

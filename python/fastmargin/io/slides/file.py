@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from fastmargin.errors import InputError
-from fastmargin.io.slides.base import Band, Slide
+from fastmargin.io.slides.base import Band, Slide, Threads
 from fastmargin.io.slides.channels import ChannelChoice, choose_channels, over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
@@ -53,7 +53,7 @@ class FileSlide(Slide):
         if self._turn and self._turn[0]:
             self.height, self.width = raster.width, raster.height
 
-    def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:
+    def bands(self, edges: Sequence[int], threads: Threads) -> Iterator[Band]:
         bands = self._read(edges, threads)
         self._passes.add(bands)
         return bands
@@ -62,13 +62,13 @@ class FileSlide(Slide):
         for bands in list(self._passes):
             bands.close()
 
-    def _read(self, edges: Sequence[int], threads: int) -> Generator[Band, None, None]:
+    def _read(self, edges: Sequence[int], threads: Threads) -> Generator[Band, None, None]:
         with self._naming_the_file(), self._unchanged(), open_raster(self._path) as raster:
             picks = self._picks if raster.alpha is None else (*self._picks, raster.alpha)
             # The top of a turned image may be stored last, so it is read whole.
             cuts = [0, raster.height] if self._turn else [int(edge) for edge in edges]
             y = 0
-            with contextlib.closing(raster.rows(picks, cuts, max(threads, 1))) as rows:
+            with contextlib.closing(raster.rows(picks, cuts, threads)) as rows:
                 for pixels in rows:
                     self._check_unchanged()
                     rgb = pixels if raster.alpha is None else over_black(pixels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fastmargin.io.slides.base import Band, Slide
+from fastmargin.io.slides.base import Band, Slide, Threads
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder, image_size, is_bgr
 
@@ -13,5 +13,5 @@ class ArraySlide(Slide):
         self.channel_order = "bgr" if is_bgr(channel_order) else "rgb"
         self._pixels = pixels
 
-    def bands(self, edges: Sequence[int], threads: int) -> Iterator[Band]:
+    def bands(self, edges: Sequence[int], threads: Threads) -> Iterator[Band]:
         yield Band(0, self._pixels)

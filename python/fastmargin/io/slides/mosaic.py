@@ -5,12 +5,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from fastmargin.io.slides.base import Band
+from fastmargin.io.slides.base import Band, Threads, Workers
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.raster import Picks, Pixels, Rows, damaged
 
@@ -54,14 +54,20 @@ class Mosaic:
             if tile.offset + tile.byte_count > file_size:
                 raise damaged(f"the pixels at x={tile.x}, y={tile.y} lie past its end")
 
-    def rows(self, picks: Picks, edges: Sequence[int], threads: int) -> Rows:
+    def rows(self, picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
+        if isinstance(threads, Workers):
+            yield from self._rows(picks, edges, threads)
+        else:
+            with ThreadPoolExecutor(threads, thread_name_prefix="fastmargin-decode") as pool:
+                yield from self._rows(picks, edges, Workers(pool, threads))
+
+    def _rows(self, picks: Picks, edges: Sequence[int], workers: Workers) -> Rows:
         blank = (
             Band(top, np.zeros((bottom - top, self._width, len(picks)), self._dtype))
             for top, bottom in itertools.pairwise(edges)
         )
         filling: deque[Band] = deque()
         running: deque[tuple[int, Future[None]]] = deque()  # each job with its first row
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="fastmargin-decode")
 
         def finished(next_row: int) -> Iterator[Pixels]:
             """Wait for the oldest job, and yield the bands that no later one touches."""
@@ -73,17 +79,18 @@ class Mosaic:
         try:
             for job in self._jobs(picks):
                 job_pixels = len(job) * job[0].height * job[0].width
-                while len(running) > max(threads, AHEAD_PIXELS // job_pixels):
+                while len(running) > max(workers.count, AHEAD_PIXELS // job_pixels):
                     yield from finished(job[0].y)
                 bottom = min(max(tile.y + tile.height for tile in job), self._height)
                 while not filling or _bottom(filling[-1]) < bottom:
                     filling.append(next(blank))
-                running.append((job[0].y, pool.submit(self._paste, job, list(filling), picks)))
+                pasting = workers.pool.submit(self._paste, job, list(filling), picks)
+                running.append((job[0].y, pasting))
             while running:
                 yield from finished(self._height)
             yield from (band.pixels for band in blank)
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([pasting for _, pasting in running if not pasting.cancel()])
 
     def _jobs(self, picks: Picks) -> Iterator[list[Tile]]:
         tiles = (tile for tile in self._tiles if any(pick in tile.channels for pick in picks))

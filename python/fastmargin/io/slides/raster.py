@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
+from fastmargin.io.slides.base import Threads
 
 MAX_SIDE = 500_000
 MAX_PIXELS = 50_000_000_000
@@ -18,7 +19,7 @@ GREY = ("grey",)
 Pixels: TypeAlias = NDArray[Any]  # rows × columns × channels
 Picks: TypeAlias = tuple[int | None, ...]  # the stored channel for each output one; None is black
 Rows: TypeAlias = Generator[Pixels, None, None]
-ReadRows: TypeAlias = Callable[[Picks, Sequence[int], int], Rows]
+ReadRows: TypeAlias = Callable[[Picks, Sequence[int], Threads], Rows]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pylibCZIrw import czi
 
 from fastmargin.errors import InputError
 from fastmargin.io.slides import pixel_size
+from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.raster import GREY, RGB, Picks, Raster, Rows, several_images
 
@@ -29,7 +30,7 @@ def open_raster(path: Path) -> Iterator[Raster]:
         box = reader.total_bounding_rectangle_no_pyramid
         metadata = ElementTree.fromstring(reader.raw_metadata)
 
-        def rows(picks: Picks, edges: Sequence[int], threads: int) -> Rows:
+        def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
             for top, bottom in itertools.pairwise(edges):
                 region = (box.x, box.y + top, box.w, bottom - top)
                 band = np.zeros((bottom - top, box.w, len(picks)), dtype)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg
 from fastmargin.io.slides.formats import vips
@@ -15,7 +16,7 @@ from fastmargin.io.slides.raster import Picks, Raster, Rows
 
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
-    def rows(picks: Picks, edges: Sequence[int], threads: int) -> Rows:
+    def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
         stored = decode_jpeg(path.read_bytes(), len(raster.channels))
         if picks == (0, 1, 2):
             yield stored

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyvips
 
+from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.formats import vips
 from fastmargin.io.slides.raster import Picks, Raster, Rows
@@ -22,7 +23,7 @@ _FETCH_ROWS = 16  # libvips copies what it fetches, which is cheap while that fi
 
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
-    def rows(picks: Picks, edges: Sequence[int], threads: int) -> Rows:
+    def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
         region = pyvips.Region.new(vips.load(path, "pngload_source"))
         for top, bottom in itertools.pairwise(edges):
             band = np.zeros((bottom - top, raster.width, len(picks)), raster.dtype)

@@ -15,6 +15,7 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
+from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
@@ -123,7 +124,7 @@ def _reader(file: BinaryIO, series: TiffPageSeries, dtype: np.dtype[Any]) -> Rea
 
 
 def _array_rows(
-    file: BinaryIO, page: TiffPage, start: int, picks: Picks, edges: Sequence[int], threads: int
+    file: BinaryIO, page: TiffPage, start: int, picks: Picks, edges: Sequence[int], threads: Threads
 ) -> Rows:
     """Read planes that lie in the file as one plain array, whatever its strips."""
     height, width, samples = page.shaped[2:]

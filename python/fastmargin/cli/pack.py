@@ -1,0 +1,28 @@
+"""Write a model with its networks' weights, to run where there is no network."""
+
+import argparse
+
+from fastmargin.cli import common
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .fmm file from `fastmargin train`")
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    parser.add_argument(
+        "--weights",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a local copy of one of the model's networks, so that it is not fetched; repeatable",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastmargin.duv.model import Model
+    from fastmargin.io.atomic import require_writable
+
+    require_writable(arguments.output, overwrite=arguments.overwrite)
+    Model.load(arguments.model).with_weights(*arguments.weights).packed().save(arguments.output)
+    common.announce("Model", arguments.output)
+    return 0
