@@ -3,7 +3,9 @@ cmake_minimum_required(VERSION 3.25)
 # Before project(), which would leave it empty, and the kernels unoptimised.
 set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo, Debug or None")
 
-file(STRINGS python/fastmargin/__init__.py version REGEX "^__version__ = ")
+set(version_file python/fastmargin/__init__.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+file(STRINGS ${version_file} version REGEX "^__version__ = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
 project(fastmargin VERSION ${version} LANGUAGES CXX)
 
