@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmargin
-from fastmargin.cli import classify, demo, train
+from fastmargin.cli import classify, demo, pack, train, watch, worker
 from fastmargin.cli.common import complain
 
 
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (classify, train, demo):
+    for command in (classify, watch, worker, train, pack, demo):
         summary = command.__doc__
         options = commands.add_parser(
             command.__name__.rpartition(".")[2], help=summary, description=summary

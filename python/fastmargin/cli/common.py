@@ -1,8 +1,32 @@
 """What several commands share."""
 
 import argparse
+import json
 import sys
 from typing import Any
+
+import fastmargin as fm
+
+
+def add_classifier_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", metavar="FILE", help="a .fmm file from `fastmargin train`")
+    parser.add_argument(
+        "--weights",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a local copy of one of the model's networks, so that it is not fetched; repeatable",
+    )
+    add_compute_options(parser)
+
+
+def open_classifier(arguments: argparse.Namespace) -> "fm.Classifier":
+    from fastmargin.duv.model import as_model
+
+    model = as_model(arguments.model)
+    if arguments.weights:
+        model = model.with_weights(*arguments.weights)
+    return fm.Classifier(model, **compute_options(arguments))
 
 
 def add_compute_options(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +52,29 @@ def add_channels_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_slide_options(parser: argparse.ArgumentParser) -> None:
+    add_channels_option(parser)
+    parser.add_argument(
+        "--pixel-size-um",
+        type=float,
+        metavar="UM",
+        help="the pixel size, in place of the files' own",
+    )
+
+
+def slide_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"channels": arguments.channels, "pixel_size_um": arguments.pixel_size_um}
+
+
+def show(result: "fm.Result", *, as_json: bool) -> None:
+    print(json.dumps(result.to_dict()) if as_json else fm.report.summarize(result))
+
+
 def complain(error: Exception, about: str | None = None) -> None:
     from fastmargin.report.wording import printable
+    from fastmargin.service.failures import describe
 
-    message = "out of memory" if isinstance(error, MemoryError) else str(error)
+    message = describe(error).message
     if about is not None and not message.startswith(about):
         message = f"{about}: {message}"
     print(f"fastmargin: error: {printable(message)}", file=sys.stderr)

@@ -22,6 +22,7 @@ def write_report(
     directory: str | os.PathLike[str],
     *,
     name: str | None = None,
+    identity: str | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write report.html, overlay.png, patches.csv, objects.geojson and result.json.
@@ -33,11 +34,13 @@ def write_report(
     Args:
         image: What was classified. It is read as it was then, with the same channels.
         name: The slide's name; by default its file's, or "slide" for an array.
+        identity: What makes two slides the same; by default the file's path, or the array's name.
     """
     with contextlib.ExitStack() as opened:
         if not isinstance(image, Slide):
             image = opened.enter_context(_reopen(image, result))
-        stem, identity = _stem_and_identity(image.source, name)
+        stem, default_identity = _stem_and_identity(image.source, name)
+        identity = identity or default_identity
         folders.find_folder(directory, stem, identity, overwrite=overwrite)
         pictures = _pictures(result, image)
 

@@ -11,7 +11,7 @@ from fastmargin.errors import OutputError
 from fastmargin.io.atomic import atomic_write, make_folder, output_errors
 
 # Says whose folder this is, by a hash, so that a folder that is passed on gives no path away.
-_OWNER = ".fastmargin-slide"
+OWNER_FILE = ".fastmargin-slide"
 _MAX_NAME_BYTES = 200
 
 
@@ -48,7 +48,7 @@ def write_folder(
         with output_errors(folder), contextlib.suppress(FileExistsError):  # lost a race: look again
             if _owner(folder) != _stamp(identity):
                 folder.mkdir()
-                (folder / _OWNER).write_bytes(_stamp(identity))
+                (folder / OWNER_FILE).write_bytes(_stamp(identity))
             break
     with contextlib.ExitStack() as pending:
         for file_name, data in files.items():
@@ -70,4 +70,4 @@ def _stamp(identity: str) -> bytes:
 
 
 def _owner(folder: Path) -> bytes | None:
-    return (folder / _OWNER).read_bytes() if (folder / _OWNER).is_file() else None
+    return (folder / OWNER_FILE).read_bytes() if (folder / OWNER_FILE).is_file() else None

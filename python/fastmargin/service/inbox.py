@@ -1,0 +1,79 @@
+"""What lies in a watched folder. It is polled, since network shares send no notifications."""
+
+import contextlib
+import fnmatch
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from fastmargin.report.folders import OWNER_FILE
+
+# What to pass over is listed, not what to take, so that a slide of an unknown kind is reported.
+_TEMPORARY = ("tmp", "temp", "part", "partial", "filepart", "crdownload", "lock")
+_NOTES = ("txt", "log", "csv", "json", "xml", "ini", "db", "html", "pdf", "md5", "fmm")
+IGNORED = (".*", "~*", "*~", *(f"*.{suffix}" for suffix in _TEMPORARY + _NOTES))
+
+
+class Version(NamedTuple):
+    size: int
+    modified_ns: int
+    changed_ns: int  # which a writer cannot set back, as it can the other two
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@dataclass
+class Listing:
+    files: dict[str, Version] = field(default_factory=dict)  # by path within the folder
+    problems: set[str] = field(default_factory=set)  # what could not be looked at
+
+
+class Inbox:
+    def __init__(self, folder: Path, output: Path, ignore: Iterable[str]) -> None:
+        self._folder, self._output = str(folder), str(output)
+        patterns = "|".join(fnmatch.translate(pattern) for pattern in (*IGNORED, *ignore))
+        self._ignored = re.compile(patterns, re.IGNORECASE)
+
+    def look(self) -> Listing:
+        listing = Listing()
+        folders = [(self._folder, "")]
+        while folders:
+            folder, prefix = folders.pop()
+            for entry in self._entries(folder, listing):
+                try:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append((entry.path, prefix + entry.name + "/"))
+                    elif stat.S_ISREG((status := entry.stat()).st_mode):
+                        listing.files[prefix + entry.name] = Version.of(status)
+                except OSError as error:
+                    listing.problems.add(f"{entry.path}: {error.strerror}")
+        return listing
+
+    def _entries(self, folder: str, listing: Listing) -> list[os.DirEntry[str]]:
+        if folder == self._output:
+            return []
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            listing.problems.add(f"{folder}: {error.strerror}")
+            return []
+        if any(entry.name == OWNER_FILE for entry in entries):  # an overlay is no specimen
+            return []
+        return [entry for entry in entries if not self._ignored.match(entry.name)]
+
+
+def is_open_for_writing(path: Path) -> bool:
+    """By a process that /proc shows. Space that it has reserved but not filled reads as black."""
+    target = path.resolve()
+    for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # noqa: PTH207 (Path.glob raises)
+        with contextlib.suppress(OSError):
+            if link.readlink() == target and link.lstat().st_mode & stat.S_IWUSR:
+                return True
+    return False
