@@ -34,6 +34,9 @@ for source in "$wheel" "$sdist" "git+file://$checkout"; do
   pip uninstall --quiet --yes fastmargin
 done
 
+echo "Each CUDA extra adds its CuPy, and leaves torch as it is."
 for major in 12 13; do
-  pip install --dry-run "${wheel}[cuda$major]" | grep "^Would install.* cupy-cuda${major}x-"
+  plan=$(pip install --dry-run "${wheel}[cuda$major]" | grep "^Would install")
+  echo "$plan"
+  [[ $plan == *" cupy-cuda${major}x-"* && $plan != *" torch-"* ]]
 done
