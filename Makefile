@@ -9,6 +9,8 @@ PIP := .venv/bin/python -m pip install --quiet
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=build/python --editable
 SANITIZE ?= address,undefined
 SANITIZED := -O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
+# A comma in the folder's name would split the linker's options.
+NATIVE_BUILD := build/$(shell echo $(SANITIZE) | tr , -)
 
 .PHONY: demo test test-native test-install test-full bench lint format clean
 
@@ -24,11 +26,11 @@ test-full: .venv/.dev test-native
 	$(MAKE) test-install
 
 test-native: .venv/.tools
-	.venv/bin/cmake -S . -B build/$(SANITIZE) -G Ninja --log-level=WARNING \
+	.venv/bin/cmake -S . -B $(NATIVE_BUILD) -G Ninja --log-level=WARNING \
 	  -DFASTMARGIN_NATIVE_TESTS=ON -DFASTMARGIN_CUDA=OFF -DCMAKE_BUILD_TYPE=None \
 	  -DCMAKE_C_FLAGS="$(SANITIZED)" -DCMAKE_CXX_FLAGS="$(SANITIZED)"
-	.venv/bin/cmake --build build/$(SANITIZE)
-	.venv/bin/ctest --test-dir build/$(SANITIZE) --output-on-failure
+	.venv/bin/cmake --build $(NATIVE_BUILD)
+	.venv/bin/ctest --test-dir $(NATIVE_BUILD) --output-on-failure
 
 # One GPU architecture is enough to show that a CUDA build installs.
 test-install: export CUDAARCHS ?= 75-real

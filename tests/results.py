@@ -26,6 +26,7 @@ def evidence_of(drawing, patch_size=400, **changes):
         valid=~np.isnan(probability),
         probability=probability,
         heat=np.ones((7, 7), np.float32),
+        contrast=30,
     )
     return dataclasses.replace(evidence, **changes)
 

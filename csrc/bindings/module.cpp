@@ -82,15 +82,15 @@ void define(py::module_& m) {
       "scan",
       [](Capsule window, bool bgr, int64_t white_level, Pair origin, Pair size, int64_t patch_size,
          int64_t threshold, Capsule counts, const std::optional<py::capsule>& sums,
-         const std::optional<py::capsule>& peak, int sign, int threads, uintptr_t stream) {
-        without_gil(scan, input(window), PixelFormat{bgr, white_level},
-                    Placement{origin.first, origin.second, size.first, size.second}, patch_size,
-                    threshold,
-                    ScanTotals{output(counts), optional_output(sums), optional_output(peak), sign},
-                    context(threads, stream));
+         const std::optional<py::capsule>& levels, int sign, int threads, uintptr_t stream) {
+        without_gil(
+            scan, input(window), PixelFormat{bgr, white_level},
+            Placement{origin.first, origin.second, size.first, size.second}, patch_size, threshold,
+            ScanTotals{output(counts), optional_output(sums), optional_output(levels), sign},
+            context(threads, stream));
       },
       "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
-      "counts"_a, "sums"_a, "peak"_a, "sign"_a, "threads"_a, "stream"_a);
+      "counts"_a, "sums"_a, "levels"_a, "sign"_a, "threads"_a, "stream"_a);
 
   m.def(
       "gather",

@@ -120,12 +120,12 @@ fm_status fm_cell_edges(int64_t length, int64_t patch_size, int64_t* edges, int6
 
 fm_status fm_scan(const fm_image* window, const fm_placement* placement, int64_t patch_size,
                   int32_t threshold, int32_t sign, const fm_array* counts, const fm_array* sums,
-                  const fm_array* peak, int32_t threads, void* stream) {
+                  const fm_array* levels, int32_t threads, void* stream) {
   return guarded([&] {
     const auto [pixels, format] = image_view("window", window);
     const fm_placement& at = non_null("placement", placement);
     const ScanTotals totals{view("counts", counts), optional_view("sums", sums),
-                            optional_view("peak", peak), sign};
+                            optional_view("levels", levels), sign};
     scan(pixels, format, {at.y, at.x, at.image_height, at.image_width}, patch_size, threshold,
          totals, {threads, stream});
   });

@@ -128,11 +128,12 @@ FM_API fm_status fm_cell_edges(int64_t length, int64_t patch_size, int64_t* edge
  * image then give the totals of the whole, exactly, in any order.
  *
  * threshold  0 to 255. A pixel is foreground if its 8-bit gray exceeds it.
- * sign       1 adds the window. -1 takes one that was added back out of `counts` and `sums`.
+ * sign       1 adds the window. -1 takes one that was added back out.
  * counts     cell rows x cell columns: foreground pixels.
  * sums       NULL, or rows x columns x 3: 8-bit R, G and B summed over each pixel of an overview.
  *            Its shape sets the overview's size, which is at most the image's.
- * peak       NULL, or one element: raised to the largest sample of an FM_UINT16 window.
+ * levels     NULL, or two counts that show the scale of FM_UINT16 samples: those strictly between a
+ *            quarter of the white level and it, and those past it.
  *
  * The totals are dense FM_INT64 on the window's device. They are outputs: threads that scan one
  * image take turns, or keep totals of their own and combine them.
@@ -141,7 +142,8 @@ FM_API fm_status fm_cell_edges(int64_t length, int64_t patch_size, int64_t* edge
  * After any other error, zero the totals and start again. */
 FM_API fm_status fm_scan(const fm_image* window, const fm_placement* placement, int64_t patch_size,
                          int32_t threshold, int32_t sign, const fm_array* counts,
-                         const fm_array* sums, const fm_array* peak, int32_t threads, void* stream);
+                         const fm_array* sums, const fm_array* levels, int32_t threads,
+                         void* stream);
 
 /* Crops boxes, resamples them with an antialiased bilinear filter, and normalises them, to make a
  * network's input.

@@ -36,6 +36,12 @@ struct Image {
     return (lesser(raw16, white_level) * gain + (1u << 23)) >> 24;
   }
 
+  // What shows the scale of 16-bit samples. White itself does not: it is also a fill and a marker.
+  FM_INLINE bool is_bright(uint32_t raw16) const {
+    return (raw16 > white_level / 4) & (raw16 < white_level);
+  }
+  FM_INLINE bool is_past_white(uint32_t raw16) const { return raw16 > white_level; }
+
   FM_INLINE uint32_t to_8_bits(uint32_t sample) const { return wide ? narrow(sample) : sample; }
 };
 

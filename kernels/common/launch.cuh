@@ -42,13 +42,6 @@ FM_DEVICE void atomic_add(int64_t* total, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(total), static_cast<unsigned long long>(value));
 }
 
-FM_DEVICE void atomic_max(int64_t* peak, uint32_t value) {
-  // A stale read costs only a needless atomic; without it every thread would queue on one word.
-  if (value > *peak) {
-    atomicMax(reinterpret_cast<unsigned long long*>(peak), static_cast<unsigned long long>(value));
-  }
-}
-
 constexpr int kBlockThreads = 256;
 
 template <class Body>

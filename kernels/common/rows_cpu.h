@@ -52,31 +52,25 @@ class RowReader {
     if (image_.packed()) return image_.at(y, x);
     if (image_.wide) {
       copy_row(image_, y, x, pixels, words_.data());
-      peak_ = greater(peak_, narrow(image_, words_.data(), 3 * pixels, bytes_.data()));
+      narrow(image_, words_.data(), 3 * pixels, bytes_.data());
     } else {
       copy_row(image_, y, x, pixels, bytes_.data());
     }
     return bytes_.data();
   }
 
-  // The largest 16-bit sample read so far.
-  uint16_t peak() const { return peak_; }
+  // The 16-bit samples behind the last read, of a wide image.
+  const uint16_t* words() const { return words_.data(); }
 
  private:
-  static uint16_t narrow(const Image image, const uint16_t* __restrict from, int64_t count,
-                         uint8_t* __restrict to) {
-    uint16_t peak = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      peak = greater(peak, from[i]);
-      to[i] = static_cast<uint8_t>(image.narrow(from[i]));
-    }
-    return peak;
+  static void narrow(const Image image, const uint16_t* __restrict from, int64_t count,
+                     uint8_t* __restrict to) {
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<uint8_t>(image.narrow(from[i]));
   }
 
   Image image_;
   std::vector<uint8_t> bytes_;
   std::vector<uint16_t> words_;
-  uint16_t peak_ = 0;
 };
 
 }  // namespace

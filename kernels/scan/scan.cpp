@@ -39,9 +39,9 @@ void scan(const Array& window, const PixelFormat& format, const Placement& place
     op.bin_cols = cells(width, 64);
   }
 
-  if (totals.peak) {
-    require_dense("peak", *totals.peak, {1}, DType::kInt64, window.device);
-    if (op.window.wide) op.peak = static_cast<int64_t*>(totals.peak->data);
+  if (totals.levels) {
+    require_dense("levels", *totals.levels, {2}, DType::kInt64, window.device);
+    if (op.window.wide) op.levels = static_cast<int64_t*>(totals.levels->data);
   }
   dispatch(op, window.device, context);
 }

@@ -18,8 +18,10 @@ struct Placement {
 struct ScanTotals {
   Array counts;               // cell rows x cell columns: pixels whose gray exceeds the threshold
   std::optional<Array> sums;  // overview rows x columns x 3: 8-bit R, G and B
-  std::optional<Array> peak;  // one element: the largest sample of a uint16 image
-  int sign = 1;  // -1 takes a window back out of the counts and sums, though not of the peak
+  // Two counts of a uint16 image's samples: those strictly between a quarter of the white level
+  // and it, and those past it.
+  std::optional<Array> levels;
+  int sign = 1;  // -1 takes a window back out
 };
 
 void scan(const Array& window, const PixelFormat& format, const Placement& placement,

@@ -59,6 +59,16 @@ auto scanner_of(int64_t rows) {
   return &scan_rows<kRows, kBgr, kSum>;
 }
 
+void count_levels(const Image image, const uint16_t* samples, int64_t count, int64_t* levels) {
+  uint32_t bright = 0, past_white = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    bright += image.is_bright(samples[i]);
+    past_white += image.is_past_white(samples[i]);
+  }
+  levels[0] += bright;
+  levels[1] += past_white;
+}
+
 // A tile is one stripe of one overview row, so it alone writes its sums. Cells are shared.
 template <bool kBgr, bool kSum>
 void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mutex& shared) {
@@ -74,6 +84,7 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
   for (int64_t y = std::max(op.top, op.bin_rows.edge(bin_row)); y < bottom;) {
     const int64_t cell_row = op.cell_rows.part_of(y);
     const int64_t end = std::min({bottom, op.cell_rows.edge(cell_row + 1), y + kMaxSummedRows});
+    int64_t levels[2] = {};
     counts.assign(cells.size(), 0);
     words.assign(kSum ? 2 * (width + kColumnPadding) : 0, 0);
     const ColumnSums columns{words.data(), words.data() + words.size() / 2};
@@ -86,6 +97,7 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
         counts[cell] += scan_some(top, op.window.row_stride, width, cells.edges[cell],
                                   cells.edges[cell + 1], op.least_luma, columns);
       }
+      if (op.levels) count_levels(op.window, reader.words(), 3 * width, levels);
       y += rows;
     }
     if (kSum) {
@@ -95,7 +107,7 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
     const std::lock_guard lock(shared);
     int64_t* totals = op.count_at(cell_row, cells.first);
     for (int64_t cell = 0; cell < cells.size(); ++cell) totals[cell] += op.sign * counts[cell];
-    if (op.peak) *op.peak = std::max<int64_t>(*op.peak, reader.peak());
+    for (int i = 0; op.levels && i < 2; ++i) op.levels[i] += op.sign * levels[i];
   }
 }
 

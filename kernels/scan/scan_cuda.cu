@@ -13,7 +13,7 @@ constexpr int64_t kRows = 32;
 struct ColumnTotals {
   uint32_t counts[kColumns] = {};
   uint32_t sums[kColumns][3] = {};
-  uint32_t peak = 0;
+  uint32_t bright = 0, past_white = 0;
 
   FM_DEVICE void add(int column, const uint32_t (&rgb)[3], int32_t least_luma) {
     counts[column] += is_foreground(rgb[0], rgb[1], rgb[2], least_luma);
@@ -56,7 +56,8 @@ struct ScanColumns {
         FM_UNROLL
         for (int c = 0; c < 3; ++c) {
           const uint32_t raw = op.window.raw(op.window.at(y, x + column), c);
-          totals.peak = greater(totals.peak, raw);
+          totals.bright += op.window.is_bright(raw);
+          totals.past_white += op.window.is_past_white(raw);
           rgb[c] = op.window.to_8_bits(raw);
         }
         totals.add(column, rgb, op.least_luma);
@@ -93,7 +94,10 @@ struct ScanColumns {
         if (!last) bin_end = op.bin_cols.edge(++bin + 1);
       }
     }
-    if (op.peak) cuda::atomic_max(op.peak, totals.peak);
+    if (op.levels && totals.bright) cuda::atomic_add(op.levels, op.sign * totals.bright);
+    if (op.levels && totals.past_white) {
+      cuda::atomic_add(op.levels + 1, op.sign * totals.past_white);
+    }
   }
 
   FM_DEVICE void operator()(int64_t thread) const {

@@ -25,8 +25,8 @@ struct ScanOp {
   int32_t least_luma;
   int64_t sign;
   int64_t* counts;
-  int64_t* sums;  // or null
-  int64_t* peak;  // or null
+  int64_t* sums;    // or null
+  int64_t* levels;  // or null
 
   FM_INLINE int64_t* count_at(int64_t row, int64_t col) const {
     return counts + row * cell_cols.parts + col;

@@ -22,7 +22,7 @@ def scan(
     threshold: int,
     counts: _Capsule,
     sums: _Capsule | None,
-    peak: _Capsule | None,
+    levels: _Capsule | None,
     sign: int,
     threads: int,
     stream: int,

@@ -75,6 +75,16 @@ def test_an_empty_slide_is_indeterminate(classifier):
     assert (result.label, result.reason, len(result.patches)) == ("indeterminate", "no_tissue", 0)
 
 
+@pytest.mark.parametrize(
+    ("level", "noise"), [(6, 0), (255, 0), (8, 1.5), (240, 2), ((9, 60, 20), 2)]
+)
+def test_an_even_frame_is_indeterminate(classifier, level, noise):
+    frame = np.random.default_rng(0).normal(level, noise, (800, 800, 3)).astype(np.uint8)
+    result = classifier.classify(frame)
+    assert (result.label, result.reason) == ("indeterminate", "blank")
+    assert "one even shade" in fm.report.summarize(result)
+
+
 def test_scattered_tissue_is_indeterminate(classifier):
     image = fm.duv.synthetic_specimen(800, 1600, fill=1, seed=52)
     image[::3, 400:] = 0
@@ -183,11 +193,15 @@ def test_patches_cover_the_same_tissue_at_another_pixel_size(model, specimen):
 
 def test_sixteen_bits_on_another_scale_are_refused(classifier, model, small):
     twelve_bit = np.rint(small * (4095 / 255)).astype(np.uint16)
-    with pytest.raises(fm.InputError, match=r"like 12-bit data.*such as 4095"):
-        classifier.classify(twelve_bit)
+    marked = twelve_bit.copy()
+    marked[:20], marked[50, 50] = 65535, 40000  # a white margin and a hot pixel
+    for image in (twelve_bit, marked):
+        with pytest.raises(fm.InputError, match=r"like 12-bit data.*such as 4095"):
+            classifier.classify(image)
+    assert classifier.classify(twelve_bit * 0 + 9).reason == "no_tissue"
     with fm.Classifier(with_settings(model, white_level=4095)) as fitting:
         assert_same(fitting.classify(twelve_bit), classifier.classify(small))
-        with pytest.raises(fm.InputError, match="white_level is 4095"):
+        with pytest.raises(fm.InputError, match="pass the model's white_level of 4095"):
             fitting.classify(small * np.uint16(257))
 
 

@@ -85,6 +85,12 @@ def test_closing_cancels_a_call_on_another_thread(tiny, monkeypatch):
         assert isinstance(running.exception(), fm.CancelledError)
 
 
+def test_closing_from_a_signal_handler_cancels_the_call(tiny, monkeypatch):
+    before_each_call(monkeypatch, Engine, "new_input", tiny.close)  # as if the signal came here
+    with pytest.raises(fm.CancelledError):
+        tiny.classify(IMAGE)
+
+
 def test_closing_frees_the_networks(tiny, monkeypatch):
     engines, run = weakref.WeakSet(), Engine.__call__
     monkeypatch.setattr(Engine, "__call__", lambda e, x: engines.add(e._module) or run(e, x))
@@ -115,10 +121,11 @@ def test_it_logs_and_never_prints(tiny_model, caplog, capfd):
 
 
 def test_a_packed_model_runs_with_no_network_and_no_cache(model_path, cohort, tmp_path):
+    assert main(["pack", str(model_path), "-o", str(tmp_path / "packed.fmm")]) == 0
+    assert len(fm.Model.load(tmp_path / "packed.fmm").weights) == 2
     isolated = ["unshare", "--map-root-user", "--net"]
     if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("needs a network namespace")
-    assert main(["pack", str(model_path), "-o", str(tmp_path / "packed.fmm")]) == 0
 
     def classify(model):
         slide = cohort.parent / "synthetic-malignant-1.jpg"

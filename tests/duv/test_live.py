@@ -278,6 +278,47 @@ def test_stopping_wakes_those_who_wait_and_gives_no_verdict(tiny_model, request,
         classifier.start_scan(HEIGHT, WIDTH)
 
 
+@pytest.mark.parametrize("stop", ["cancel", "close"])
+def test_a_signal_handler_may_stop_a_scan_in_the_middle_of_add_tile(tiny_model, monkeypatch, stop):
+    classifier = fm.Classifier(tiny_model, "cpu")
+    scan = classifier.start_scan(HEIGHT, WIDTH)
+    handler = scan.cancel if stop == "cancel" else classifier.close
+    monkeypatch.setattr(Delivery, "mark", lambda *_: handler())  # as if the signal came here
+    adding = threading.Thread(target=scan.add_tile, args=(IMAGE, 0, 0), daemon=True)
+    adding.start()
+    adding.join(WAIT_S)
+    assert not adding.is_alive()
+    with pytest.raises(fm.CancelledError):
+        scan.finish()
+    classifier.close()
+
+
+def test_two_callbacks_may_both_close_the_classifier(tiny_model):
+    before, both = set(threading.enumerate()), threading.Barrier(2)
+    classifier = fm.Classifier(tiny_model, "cpu")
+    close = lambda _: (both.wait(WAIT_S), classifier.close())  # noqa: E731
+    scans = [classifier.start_scan(HEIGHT, WIDTH, on_update=close) for _ in range(2)]
+    started = set(threading.enumerate()) - before
+    for scan in scans:
+        scan.add_tile(IMAGE[:110], 0, 0)
+    for thread in started:
+        thread.join(WAIT_S)
+        assert not thread.is_alive()
+
+
+def test_a_scan_is_dropped_with_the_object_that_its_callback_belongs_to(tiny):
+    class Viewer:
+        def draw(self, snapshot): ...
+
+    before, viewer = set(threading.enumerate()), Viewer()
+    viewer.scan = tiny.start_scan(HEIGHT, WIDTH, on_update=viewer.draw)
+    (thread,) = set(threading.enumerate()) - before
+    del viewer
+    gc.collect()
+    thread.join(WAIT_S)
+    assert not thread.is_alive()
+
+
 def test_a_failure_in_the_network_reaches_the_caller(tiny_model, monkeypatch):
     with fm.Classifier(tiny_model, "cpu") as classifier:
         run = Engine.__call__

@@ -45,6 +45,12 @@ def test_a_tumour_that_the_map_hides_is_not_benign():
     assert (result.score, result.reason, result.foci[0].size) == (0, "focus", 10)
 
 
+@pytest.mark.parametrize(("drawing", "reason"), [("MMMbb", "focus"), ("MMbb", None)])
+def test_a_small_specimen_that_is_mostly_one_hidden_focus_is_not_benign(drawing, reason):
+    result = result_of(drawing + "." * 6, heat=LEFT_IS_HIDDEN)
+    assert (result.score, result.reason) == (0, reason)
+
+
 def test_foci_join_across_corners_and_come_largest_first():
     result = result_of("Mbbbb bbbMb bbMbM bbbbb", pixel_size_um=2.5)
     large, small = result.foci

@@ -99,11 +99,11 @@ bool scan_agrees() {
   return back_ends_agree([&](Device device, const Context& context) {
     Buffer counts(DType::kInt64, {cells(at.image_height, patch_size).parts,
                                   cells(at.image_width, patch_size).parts});
-    Buffer sums(DType::kInt64, {bins, bins, 3}), peak(DType::kInt64, {1});
-    ScanTotals totals{counts.on(device), std::nullopt, peak.on(device), sign};
+    Buffer sums(DType::kInt64, {bins, bins, 3}), levels(DType::kInt64, {2});
+    ScanTotals totals{counts.on(device), std::nullopt, levels.on(device), sign};
     if (bins) totals.sums = sums.on(device);
     scan(window.on(device), format, at, patch_size, threshold, totals, context);
-    return joined({&counts, &sums, &peak});
+    return joined({&counts, &sums, &levels});
   });
 }
 

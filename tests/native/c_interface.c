@@ -84,11 +84,11 @@ static void scan_honours_strides_and_channel_order(void) {
 
 static void scan_narrows_16_bits_by_the_white_level(void) {
   uint16_t pixel[3] = {5000, 4095, 819};
-  int64_t count = 0, sums[3] = {0}, peak = 0;
+  int64_t count = 0, sums[3] = {0}, levels[2] = {0};
   const fm_image image = {ARRAY(pixel, FM_UINT16, 1, 1, 3), FM_RGB, 4095};
   CHECK(fm_scan(&image, &(fm_placement){0, 0, 1, 1}, 1, 5, 1, &ARRAY(&count, FM_INT64, 1, 1),
-                &ARRAY(sums, FM_INT64, 1, 1, 3), &ARRAY(&peak, FM_INT64, 1), 1, NULL) == FM_OK);
-  CHECK(count == 1 && peak == 5000);
+                &ARRAY(sums, FM_INT64, 1, 1, 3), &ARRAY(levels, FM_INT64, 2), 1, NULL) == FM_OK);
+  CHECK(count == 1 && levels[0] == 0 && levels[1] == 1);
   HOLDS(sums, int64_t, 255, 255, 51);
 }
 
@@ -105,7 +105,7 @@ static void scan_refuses_bad_arguments_and_writes_nothing(void) {
   REFUSED(fm_scan(&image, &whole, 2, 256, 1, &to, NULL, NULL, 1, NULL), "threshold");
   REFUSED(fm_scan(&image, &whole, 2, 5, 0, &to, NULL, NULL, 1, NULL), "sign");
   REFUSED(fm_scan(&image, &whole, 2, 5, 1, &to, &to, NULL, 1, NULL), "sums must have shape");
-  REFUSED(fm_scan(&image, &whole, 2, 5, 1, &to, NULL, &to, 1, NULL), "peak must have shape");
+  REFUSED(fm_scan(&image, &whole, 2, 5, 1, &to, NULL, &to, 1, NULL), "levels must have shape");
   REFUSED(fm_scan(&image, &whole, 2, 5, 1, &to, NULL, NULL, -1, NULL), "threads");
   HOLDS(counts, int64_t, 0, 0);
 }

@@ -86,7 +86,8 @@ def test_sixteen_bits_map_to_the_nearest_of_eight(place, white_level):
     found = ops.scan(place(values), overview_side=256, white_level=white_level)
     expected = np.rint(np.minimum(values, white_level) * 255.0 / white_level)
     assert_array_equal(to_numpy(found.overview()), expected)
-    assert to_numpy(found.peak) == [65535]
+    bright = (values > white_level // 4) & (values < white_level)
+    assert to_numpy(found.levels).tolist() == [bright.sum(), (values > white_level).sum()]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 16])

@@ -129,6 +129,16 @@ def test_slides_of_one_name_keep_their_own_folders(tmp_path):
     assert not list((tmp_path / "out/scan").iterdir())
 
 
+def test_unnamed_arrays_are_never_taken_for_one_slide(tmp_path):
+    folders = [fm.report.write_report(RESULT, GREY, tmp_path, overwrite=True) for _ in range(2)]
+    assert [folder.name for folder in folders] == ["slide", "slide-2"]
+
+
+def test_swapped_arguments_are_named(tmp_path):
+    with pytest.raises(fm.InputError, match="expected a Result, not ndarray"):
+        fm.report.write_report(GREY, RESULT, tmp_path)
+
+
 def test_writers_at_the_same_moment_do_not_collide(tmp_path):
     slides = [slide_file(tmp_path / str(number) / "scan.png") for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
@@ -146,12 +156,12 @@ def test_a_full_disk_leaves_the_earlier_results_whole(tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    folder = fm.report.write_report(RESULT, GREY, tmp_path)
+    folder = fm.report.write_report(RESULT, GREY, tmp_path, name=7)
     before = {file.name: file.read_bytes() for file in folder.iterdir()}
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(fm.OutputError, match="No space left"):
         fm.report.write_report(
-            result_of("bbbbb " * 5, patch_size=100), GREY, tmp_path, overwrite=True
+            result_of("bbbbb " * 5, patch_size=100), GREY, tmp_path, name=7, overwrite=True
         )
     assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
 

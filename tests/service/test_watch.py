@@ -12,6 +12,7 @@ import pytest
 
 import fastmargin as fm
 from fastmargin.cli import main
+from fastmargin.io.writers import has_unwritten_space
 from fastmargin.service import watch
 from fastmargin.service.ledger import Ledger
 from fastmargin.service.watch import Classified, Watcher
@@ -97,6 +98,18 @@ def test_reserved_space_is_not_read_while_its_writer_is_there(start, after, inbo
             assert after(15, watcher) == []
             file.write(data[300_000:])
         assert after(4, watcher) == ["malignant"]
+
+
+def test_space_that_an_unseen_writer_has_reserved_is_waited_for(start, after, inbox, bitmaps):
+    path = inbox / "a.bmp"
+    path.write_bytes(bitmaps["malignant"][:50_000])
+    os.truncate(path, len(bitmaps["malignant"]))
+    if not has_unwritten_space(path):
+        pytest.skip("this file system does not show unwritten space")
+    with start() as watcher:
+        assert after(100, watcher) == []
+        path.write_bytes(bitmaps["malignant"])
+        assert after(5, watcher) == ["malignant"]
 
 
 def test_a_file_that_changes_under_the_classifier_gives_only_the_new_verdict(

@@ -10,6 +10,11 @@ import fastmargin as fm
 
 def add_classifier_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", metavar="FILE", help="a .fmm file from `fastmargin train`")
+    add_weights_option(parser)
+    add_compute_options(parser)
+
+
+def add_weights_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights",
         action="append",
@@ -17,7 +22,6 @@ def add_classifier_options(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a local copy of one of the model's networks, so that it is not fetched; repeatable",
     )
-    add_compute_options(parser)
 
 
 def open_classifier(arguments: argparse.Namespace) -> "fm.Classifier":
@@ -67,7 +71,10 @@ def slide_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def show(result: "fm.Result", *, as_json: bool) -> None:
-    print(json.dumps(result.to_dict()) if as_json else fm.report.summarize(result))
+    from fastmargin.io.atomic import output_errors
+
+    with output_errors("standard output"):
+        print(json.dumps(result.to_dict()) if as_json else fm.report.summarize(result))
 
 
 def complain(error: Exception, about: str | None = None) -> None:

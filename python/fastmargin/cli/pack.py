@@ -9,13 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .fmm file from `fastmargin train`")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
-    parser.add_argument(
-        "--weights",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a local copy of one of the model's networks, so that it is not fetched; repeatable",
-    )
+    common.add_weights_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -46,6 +46,7 @@ class Assessment:
 
     def result(self, found: Survey) -> Result:
         assert found.heat is not None
+        assert found.contrast is not None
         with self.job.watch.stage("fusion"):
             evidence = Evidence(
                 grid=self.job.grid,
@@ -55,6 +56,7 @@ class Assessment:
                 valid=found.valid,
                 probability=self._answers.of(found.revision),
                 heat=found.heat,
+                contrast=found.contrast,
             )
             result = decide(evidence, self._provenance)
         timings = self.job.watch.timings()

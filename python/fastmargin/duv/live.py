@@ -1,5 +1,6 @@
 """A slide that is classified while it is being scanned."""
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -34,7 +35,10 @@ class LiveScan:
             raise InputError(f"on_update must be callable, not {type(on_update).__name__}")
         max_backlog = whole_number("max_backlog", max_backlog, least=1)
         self._canvas = canvas
-        self._thread = ScanThread(canvas, assessment, lender, on_update, max_backlog)
+        # The thread holds it weakly, since a callback's owner commonly holds this scan.
+        self._on_update = None if on_update is None else functools.partial(on_update)
+        callback = weakref.ref(self._on_update) if self._on_update else lambda: None
+        self._thread = ScanThread(canvas, assessment, lender, callback, max_backlog)
         weakref.finalize(self, self._thread.ask_to_stop)
 
     @property

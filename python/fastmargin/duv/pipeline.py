@@ -17,6 +17,7 @@ from fastmargin.networks.backbones import INPUT_SIDE
 # Past this ratio of pixel sizes, resampling cannot make a slide look like the training slides.
 MAX_RESCALE = 8
 MAX_CELLS = 2**22
+_STRAY_SHARE = 1e-3  # samples, to each foreground pixel
 
 
 def lay_grid(slide: Slide, settings: Settings) -> tuple[ops.Grid, int]:
@@ -80,19 +81,21 @@ def _timed(bands: Iterator[Band], job: Job) -> Generator[Band, None, None]:
 
 def check_depth(slide: Slide, found: Survey, white_level: int) -> None:
     """A 16-bit slide on another scale than the model's would be burnt out or nearly black."""
-    peak = found.peak if found.foreground.any() else 0
-    if peak > white_level:
+    # Hot pixels, markers and burnt-in text are too few to count.
+    stray = _STRAY_SHARE * found.foreground.sum()
+    if found.levels is None or not stray:
+        return
+    bright, past_white = found.levels
+    advice = "it needs a model trained with a white_level that fits it"
+    if past_white > stray:
         raise _refusal(
-            slide,
-            f"its samples reach {peak}, but the model's white_level is {white_level}; it needs a "
-            "model trained with a white_level that fits it",
+            slide, f"its samples pass the model's white_level of {white_level}; {advice}"
         )
-    if 0 < peak <= white_level // 4:
+    if bright <= stray:
         raise _refusal(
             slide,
-            f"its samples reach only {peak}, like {peak.bit_length()}-bit data, but the model's "
-            f"white_level is {white_level}; it needs a model trained with a white_level that fits "
-            f"it, such as {max(255, 2 ** peak.bit_length() - 1)}",
+            f"its samples stay under a quarter of the model's white_level of {white_level}, like "
+            f"12-bit data in 16 bits; {advice}, such as 4095 for 12 bits",
         )
 
 

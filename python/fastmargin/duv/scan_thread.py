@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
-import dataclasses
 import logging
 import math
 import numbers
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +16,7 @@ from fastmargin.duv import pipeline
 from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import device_errors
 from fastmargin.duv.backends.base import Backend, Run
-from fastmargin.duv.backends.lender import Lender
+from fastmargin.duv.backends.lender import Lender, inside_a_call, may_wait
 from fastmargin.duv.backlog import Backlog
 from fastmargin.duv.canvas import Canvas, Region
 from fastmargin.duv.patches import find_foci
@@ -26,6 +25,8 @@ from fastmargin.duv.sweep import Sweep
 from fastmargin.errors import InputError, ScanTimeoutError
 
 logger = logging.getLogger(__name__)
+
+Callback: TypeAlias = Callable[[Snapshot], object]
 
 _WINDOWS_PER_TURN = 4  # between turns, the callback runs and other slides get the GPU
 
@@ -36,7 +37,7 @@ class ScanThread:
         canvas: Canvas,
         assessment: Assessment,
         lender: Lender,
-        on_update: Callable[[Snapshot], object] | None,
+        on_update: Callable[[], Callback | None],  # a weak reference
         max_backlog: int,
     ) -> None:
         self._canvas, self._assessment, self._job = canvas, assessment, assessment.job
@@ -51,7 +52,7 @@ class ScanThread:
         self._thread = threading.Thread(target=self._run, name="fastmargin-scan", daemon=True)
         self._thread.start()
         try:
-            with self._changed:
+            with self._visit():
                 self._wait(lambda: self._revision is not None, None)
         except BaseException:
             self.ask_to_stop()
@@ -61,8 +62,7 @@ class ScanThread:
         def has_room() -> bool:  # the callback cannot wait for its own thread to make room
             return self._finishing or self._in_callback() or len(self._backlog) < self._max_backlog
 
-        self._lender.require_same_process()
-        with self._changed, device_errors():
+        with self._visit(), device_errors():
             if not self._wait(has_room, timeout):
                 raise ScanTimeoutError(
                     f"the backlog stayed full for {timeout} s; no tile was added"
@@ -76,9 +76,8 @@ class ScanThread:
                 self._changed.notify_all()
 
     def snapshot(self) -> Snapshot:
-        self._lender.require_same_process()
         grid = self._job.grid
-        with self._changed:
+        with self._visit():
             self._raise_any_failure()
             assert self._revision is not None
             delivered = grid.areas[self._backlog.delivery.whole].sum() / math.prod(grid.size)
@@ -88,12 +87,11 @@ class ScanThread:
         return Snapshot(*grid.size, grid.shape, float(delivered), pending, foci, patches)
 
     def finish(self, timeout: float | None, *, missing_is_background: bool) -> Result:
-        self._lender.require_same_process()
         if self._in_callback():
             raise InputError("finish cannot be called from on_update, whose thread it waits for")
         _check_timeout(timeout)
         delivery = self._backlog.delivery
-        with self._changed:
+        with self._visit():
             self._raise_any_failure()
             if missing_is_background:
                 delivery.whole[:] = True
@@ -119,8 +117,14 @@ class ScanThread:
 
     def cancel(self) -> None:
         self.ask_to_stop()
-        if not self._in_callback():
+        if may_wait():
             self._thread.join()
+
+    @contextlib.contextmanager
+    def _visit(self) -> Iterator[None]:
+        self._lender.require_same_process()
+        with inside_a_call(), self._changed:
+            yield
 
     def _in_callback(self) -> bool:
         return threading.current_thread() is self._thread
@@ -150,7 +154,6 @@ class ScanThread:
             outcome = _without_frames(error)
         with self._changed:
             self._outcome = outcome
-            self._on_update = None
             self._changed.notify_all()
 
     def _classify(self) -> Result:
@@ -167,8 +170,6 @@ class ScanThread:
                 self._take_turn(backend, run, sweep)
                 self._report()
             found = sweep.finish()
-        if found.peak and found.revision.any():  # the peak may have been painted over
-            found = dataclasses.replace(found, peak=int(self._canvas.pixels.max()))
         pipeline.check_depth(self._canvas, found, self._job.settings.white_level)
         return self._assessment.result(found)
 
@@ -181,7 +182,7 @@ class ScanThread:
     def _take_turn(self, backend: Backend, run: Run, sweep: Sweep) -> None:
         with backend.turn:
             for turn in range(1, _WINDOWS_PER_TURN + 1):
-                with self._changed, self._job.watch.stage("read"):
+                with self._job.watch.stage("read"), self._changed:
                     outdated, window = self._backlog.take()
                     idle = not len(self._backlog)
                     self._changed.notify_all()
@@ -193,10 +194,10 @@ class ScanThread:
                     return
 
     def _report(self) -> None:
-        if self._on_update is not None:
+        if on_update := self._on_update():
             snapshot = self.snapshot()
             try:
-                self._on_update(snapshot)
+                on_update(snapshot)
             except Exception:  # a fault in a display must not cost the verdict
                 logger.exception("on_update failed; the scan goes on")
 

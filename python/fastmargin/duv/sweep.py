@@ -23,7 +23,8 @@ class Survey:
     valid: NDArray[np.bool_]
     revision: NDArray[np.int64]
     heat: NDArray[np.float32] | None
-    peak: int  # the largest 16-bit sample that was ever added
+    contrast: float | None  # the overview's standard deviation in its most varied channel
+    levels: tuple[int, int] | None  # of a 16-bit slide: its bright samples, and those past white
 
 
 class Sweep:
@@ -42,10 +43,12 @@ class Sweep:
         self._present = np.zeros(self._grid.shape, np.int8)
         self._cells_left = self._present.size
         self._pending: deque[PendingScan] = deque()
+        self._has_16_bits = False
         self.revision = np.zeros(self._grid.shape, np.int64)
 
     def add(self, window: Window, *, pause: bool = False) -> None:
         """`pause` says that no more is at hand, so nothing should wait for a fuller batch."""
+        self._has_16_bits |= window.pixels.itemsize == 2
         pieces = list(self._run.split(window))
         for piece in pieces:
             self._run.job.stop_if_cancelled()
@@ -69,8 +72,13 @@ class Sweep:
         if (self._present != 1).any():
             raise ComputeError("part of the slide never arrived, so there is no verdict")
         heat = self._run.wait()
-        peak = int(to_numpy(self._run.totals.peak)[0])
-        return Survey(self._foreground, self._valid, self.revision, heat, peak)
+        totals, contrast, levels = self._run.totals, None, None
+        if totals.sums is not None:
+            pixels = totals.overview().reshape(-1, 3)
+            contrast = max(float(pixels[:, channel].std()) for channel in range(3))
+        if self._has_16_bits:
+            levels = tuple(to_numpy(totals.levels).tolist())
+        return Survey(self._foreground, self._valid, self.revision, heat, contrast, levels)
 
     def _count(self, window: Window, sign: int) -> None:
         present = self._present[window.rows, window.cols]

@@ -15,6 +15,8 @@ from fastmargin.errors import ComputeError
 
 # A map whose range is under this share of its peak would be scaled up from rounding error.
 _FLAT = 1e-5
+# Of 255. Tissue varies by many levels across an overview; glare or an unlit field does not.
+_BLANK = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Evidence:
     valid: NDArray[np.bool_]
     probability: NDArray[np.float32]  # NaN where no answer came
     heat: NDArray[np.float32]  # Grad-CAM++, not yet scaled
+    contrast: float  # the overview's standard deviation in its most varied channel
 
 
 def decide(evidence: Evidence, provenance: Provenance) -> Result:
@@ -51,7 +54,7 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
     foci = find_foci(patches, evidence.grid.shape, evidence.pixel_size_um)
     score = float(np.mean(patches.malignant & patches.important)) if len(patches) else math.nan
     coverage = float(evidence.foreground[evidence.valid].sum() / max(1, evidence.foreground.sum()))
-    label, reason = _label(score, coverage, foci, settings)
+    label, reason = _label(score, coverage, foci, evidence, settings)
     return Result(
         label=label,
         reason=reason,
@@ -72,14 +75,17 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
 
 
 def _label(
-    score: float, coverage: float, foci: tuple[Focus, ...], settings: Settings
+    score: float, coverage: float, foci: tuple[Focus, ...], evidence: Evidence, settings: Settings
 ) -> tuple[Label, Reason | None]:
     if math.isnan(score):
         return "indeterminate", "no_tissue"
+    if evidence.contrast < _BLANK:
+        return "indeterminate", "blank"
     if score > settings.score_threshold:
         return "malignant", None
     if coverage < settings.min_coverage:
         return "indeterminate", "low_coverage"
-    if foci and foci[0].size >= settings.focus_patches:
+    # A small specimen may be mostly tumour in fewer patches than focus_patches.
+    if foci and foci[0].size >= min(settings.focus_patches, evidence.valid.sum() // 2 + 1):
         return "indeterminate", "focus"
     return "benign", None

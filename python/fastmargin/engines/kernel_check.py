@@ -26,7 +26,7 @@ def _outputs(device: torch.device) -> Iterator[tuple[str, Array]]:
     wide = torch.tensor(random.integers(0, 2**16, (451, 612, 3), dtype=np.uint16), device=device)
     for image in (narrow, narrow[:, 1:], wide):  # word loads, byte loads, 16 bits
         totals = ops.scan(image, 100, 120)
-        for total in (totals.counts, totals.sums, totals.peak):
+        for total in (totals.counts, totals.sums, totals.levels):
             yield "scan", total
         boxes = [(3, 5, 400, 400, 0), (0, 11, 201, 599, 7)]
         yield "gather", ops.gather_patches(image, boxes)

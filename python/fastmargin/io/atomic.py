@@ -47,7 +47,7 @@ def make_folder(path: str | os.PathLike[str]) -> None:
 def output_errors(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except OutputError:
+    except (OutputError, BrokenPipeError):
         raise
     except OSError as error:
         raise OutputError(f"{path}: cannot write: {error.strerror or error}") from error

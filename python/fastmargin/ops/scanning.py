@@ -19,7 +19,8 @@ class Scan:
     white_level: int
     counts: Array  # rows × cols: pixels whose gray exceeds the threshold
     sums: Array | None  # side × side × 3: R, G and B under each pixel of the overview
-    peak: Array  # one element: the largest sample of a uint16 image, else 0
+    # Of uint16 samples: how many lie between a quarter of white and white, and how many past it.
+    levels: Array
 
     @classmethod
     def blank(
@@ -45,7 +46,7 @@ class Scan:
                 white_level=whole_number("white_level", white_level),
                 counts=site.zeros(grid_shape(size, patch_size), "int64"),
                 sums=sums,
-                peak=site.zeros((1,), "int64"),
+                levels=site.zeros((2,), "int64"),
             )
 
     def add(
@@ -60,7 +61,7 @@ class Scan:
     ) -> None:
         """Add the window whose top left pixel is at (x, y). One call at a time.
 
-        A `sign` of -1 takes it back out of the counts and the sums, though not of the peak.
+        A `sign` of -1 takes it back out.
         """
         image_size(window)
         with site_of(self.counts, threads) as site:
@@ -74,7 +75,7 @@ class Scan:
                 self.threshold,
                 site.export(self.counts),
                 None if self.sums is None else site.export(self.sums),
-                site.export(self.peak),
+                site.export(self.levels),
                 sign,
                 site.threads,
                 site.stream,

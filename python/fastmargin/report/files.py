@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import uuid
 from pathlib import Path
 
 from fastmargin.duv.result import Result
@@ -36,6 +37,8 @@ def write_report(
         name: The slide's name; by default its file's, or "slide" for an array.
         identity: What makes two slides the same; by default the file's path, or the array's name.
     """
+    wording.require_result(result)
+    name = None if name is None else str(name)
     with contextlib.ExitStack() as opened:
         if not isinstance(image, Slide):
             image = opened.enter_context(_reopen(image, result))
@@ -64,7 +67,9 @@ def _reopen(image: str | os.PathLike[str] | Array, result: Result) -> Slide:
 
 def _stem_and_identity(source: str | None, name: str | None) -> tuple[str, str]:
     stem = name or (Path(source).stem if source else "slide")
-    return stem, f"file {os.path.realpath(source)}" if source else f"array {stem}"
+    if source:
+        return stem, f"file {os.path.realpath(source)}"
+    return stem, f"array {name or uuid.uuid4().hex}"  # nothing says that unnamed arrays are one
 
 
 def _pictures(result: Result, slide: Slide) -> Pictures:

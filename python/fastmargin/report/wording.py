@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 from fastmargin.duv.result import Focus, Result
+from fastmargin.errors import InputError
 
 NOTICE = "For research use only. Not a medical device."
 _FOCI_LISTED = 5
@@ -11,6 +12,7 @@ _FOCI_LISTED = 5
 
 def summarize(result: Result, name: str | None = None) -> str:
     """The verdict, its grounds, the foci and the timings, as lines for a terminal."""
+    require_result(result)
     foci = [
         f"  {number}. {focus_size(focus)} {focus_place(focus)}"
         for number, focus in enumerate(result.foci[:_FOCI_LISTED], 1)
@@ -23,6 +25,11 @@ def summarize(result: Result, name: str | None = None) -> str:
     return "\n  ".join([f"{title}: {headline(result)}", *lines])
 
 
+def require_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise InputError(f"expected a Result, not {type(result).__name__}")
+
+
 def headline(result: Result) -> str:
     return result.label.upper() + (f" ({result.reason})" if result.reason else "")
 
@@ -31,6 +38,8 @@ def grounds(result: Result) -> list[str]:
     settings, patches = result.provenance.settings, result.patches
     if result.reason == "no_tissue":
         return ["No cell holds enough tissue to classify."]
+    if result.reason == "blank":
+        return ["The image is one even shade, as when the lamp is off or the field is empty."]
     score = score_text(result)
     side = "above" if result.score > result.threshold else "not above"
     counted = int((patches.malignant & patches.important).sum())
@@ -44,9 +53,9 @@ def grounds(result: Result) -> list[str]:
     else:
         lines.append(f"{covered}.")
     if result.reason == "focus":
-        lines.append(
-            f"A focus of {_count(settings.focus_patches, 'patch')} or more rules out benign."
-        )
+        large = result.foci[0].size >= settings.focus_patches
+        size = f"{_count(settings.focus_patches, 'patch')} or more" if large else "most patches"
+        lines.append(f"A focus of {size} rules out benign.")
     return lines
 
 

@@ -1,8 +1,6 @@
 """What lies in a watched folder. It is polled, since network shares send no notifications."""
 
-import contextlib
 import fnmatch
-import glob
 import os
 import re
 import stat
@@ -67,13 +65,3 @@ class Inbox:
         if any(entry.name == OWNER_FILE for entry in entries):  # an overlay is no specimen
             return []
         return [entry for entry in entries if not self._ignored.match(entry.name)]
-
-
-def is_open_for_writing(path: Path) -> bool:
-    """By a process that /proc shows. Space that it has reserved but not filled reads as black."""
-    target = path.resolve()
-    for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # noqa: PTH207 (Path.glob raises)
-        with contextlib.suppress(OSError):
-            if link.readlink() == target and link.lstat().st_mode & stat.S_IWUSR:
-                return True
-    return False

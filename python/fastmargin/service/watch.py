@@ -16,16 +16,18 @@ from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
+from fastmargin.io.writers import has_unwritten_space, writers_of
 from fastmargin.report.files import write_report
 from fastmargin.report.folders import write_folder
 from fastmargin.report.wording import printable
 from fastmargin.service.failures import describe
-from fastmargin.service.inbox import Inbox, Version, is_open_for_writing
+from fastmargin.service.inbox import Inbox, Version
 from fastmargin.service.ledger import Ledger
 
 _log = logging.getLogger(__name__)
 
 _POLL_S = 0.5
+_UNWRITTEN_SETTLE_S = 120  # after which unwritten space is taken for zeros that the writer skipped
 _REST_PER_LOOK = 9  # so that looking takes at most a tenth of the time, however slow the share
 
 
@@ -47,10 +49,11 @@ class _File:
 
     name: str  # its path within the watched folder
     version: Version
+    seen_s: float
     due_s: float  # when it is next tried; infinite if never
     tried: bool = False
     failure: str | None = None  # the last that was reported
-    held: bool = False  # a writer was found to have it open
+    held: bool = False  # it was found to be still being written
 
     @property
     def title(self) -> str:
@@ -150,14 +153,16 @@ class Watcher:
             file = known.get(name)
             if file is None or file.version != version:
                 done = self._ledger.has("version", name, version)
-                file = _File(name, version, math.inf if done else now_s + self._settle_s)
+                file = _File(name, version, now_s, math.inf if done else now_s + self._settle_s)
             self._files[name] = file
 
     def _classify(self, file: _File) -> Iterator[Classified]:
         path = self._folder / file.name
-        if is_open_for_writing(path):
+        # A writer on another machine cannot be seen, but the space that it has yet to fill can.
+        young = time.monotonic() < file.seen_s + _UNWRITTEN_SETTLE_S
+        if writers_of(path) or (young and has_unwritten_space(path)):
             if not file.held:
-                _log.warning("%s: waiting for its writer to close it", printable(str(path)))
+                _log.warning("%s: waiting for its writer to finish", printable(str(path)))
             file.held = True
             return
         if not self._is_current(file):

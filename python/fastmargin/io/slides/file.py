@@ -1,6 +1,7 @@
 """A slide in a file: what is the same for every format."""
 
 import contextlib
+import os
 import stat
 import weakref
 from collections.abc import Generator, Iterator, Sequence
@@ -12,6 +13,7 @@ from fastmargin.io.slides.channels import ChannelChoice, choose_channels, over_b
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.io.slides.raster import Pixels, damaged
+from fastmargin.io.writers import has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
 
 # EXIF orientations other than upright: whether to transpose, then the steps down and across.
@@ -43,6 +45,8 @@ class FileSlide(Slide):
             if is_bgr(channel_order):
                 raise InputError("channel_order='bgr' is for arrays; a file states its own order")
             self.source_version = _version_of(self._path)
+            if has_unwritten_space(self._path) and writers_of(self._path) - {os.getpid()}:
+                raise InputError("the file is still being written by another process")
             with open_raster(self._path) as raster:
                 self.channels = self._picks = choose_channels(raster.channels, channels)
             self.pixel_size_um = raster.pixel_size_um

@@ -13,8 +13,6 @@ namespace fastmargin::cuda {
 
 inline void atomic_add(int64_t* total, int64_t value) { *total += value; }
 
-inline void atomic_max(int64_t* peak, uint32_t value) { *peak = greater<int64_t>(*peak, value); }
-
 template <class Body>
 void for_each(int64_t count, Device, void*, const Body& body) {
   static_assert(sizeof(count) + sizeof(Body) <= 4096, "a launch takes at most 4 KB of arguments");

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import os
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import pyvips
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.formats import vips
-from fastmargin.io.slides.raster import Picks, Raster, Rows
+from fastmargin.io.slides.raster import Picks, Raster, Rows, several_images
 
 _SIGNATURE_BYTES, _CHECKSUM_BYTES = 8, 4
 _METRE = b"\x01"
@@ -34,15 +33,24 @@ def open_raster(path: Path) -> Iterator[Raster]:
             yield band
 
     raster = vips.describe(vips.load(path, "pngload_source"), rows)
+    chunks = _leading_chunks(path)
+    if (frames := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
+        raise several_images(f"{frames} frames")
     # libvips takes a bare aspect ratio for pixels per millimetre.
-    yield raster if _states_a_unit(path) else dataclasses.replace(raster, pixel_size_um=None)
+    states_a_unit = chunks.get(b"pHYs", b"").endswith(_METRE)
+    yield raster if states_a_unit else dataclasses.replace(raster, pixel_size_um=None)
 
 
-def _states_a_unit(path: Path) -> bool:
+def _leading_chunks(path: Path) -> dict[bytes, bytes]:
+    """The animation and resolution chunks, which precede the pixels."""
+    chunks: dict[bytes, bytes] = {}
     with path.open("rb") as file:
         file.seek(_SIGNATURE_BYTES)
         while True:
             length, kind = struct.unpack(">I4s", file.read(8))
-            if kind in (b"pHYs", b"IDAT"):
-                return kind == b"pHYs" and file.read(length).endswith(_METRE)
-            file.seek(length + _CHECKSUM_BYTES, os.SEEK_CUR)
+            if kind == b"IDAT":
+                return chunks
+            end = file.tell() + length + _CHECKSUM_BYTES
+            if kind in (b"acTL", b"pHYs"):
+                chunks[kind] = file.read(min(length, 9))
+            file.seek(end)

@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import itertools
-import logging
 import math
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +17,7 @@ from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
+from fastmargin.io.slides.formats.tiff_log import logged_damage_raised
 from fastmargin.io.slides.mosaic import Mosaic, Tile
 from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size, damaged
 
@@ -30,7 +29,7 @@ _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # ReferenceBlackWhite
 def open_raster(path: Path) -> Iterator[Raster]:
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
-        with _logged_errors_raised():
+        with logged_damage_raised():
             tiff = stack.enter_context(TiffFile(file))
             series = tiff_metadata.specimen_series(tiff)
             page = series.keyframe
@@ -50,27 +49,6 @@ def open_raster(path: Path) -> Iterator[Raster]:
                 pixel_size_um=tiff_metadata.pixel_size_um(tiff, series),
             )
         yield raster
-
-
-@contextlib.contextmanager
-def _logged_errors_raised() -> Iterator[None]:
-    """tifffile logs damage and carries on with what is left; its log would also reach stderr."""
-    thread, errors = threading.get_ident(), []
-
-    def intercept(record: logging.LogRecord) -> bool:
-        is_ours = threading.get_ident() == thread
-        if is_ours and record.levelno >= logging.ERROR:
-            errors.append(record.getMessage())
-        return not is_ours
-
-    logger = logging.getLogger("tifffile")
-    logger.addFilter(intercept)
-    try:
-        yield
-    finally:
-        logger.removeFilter(intercept)
-    if errors:
-        raise damaged(errors[0])
 
 
 def _has_straight_alpha(page: TiffPage) -> bool:
@@ -168,7 +146,8 @@ def _decode(page: TiffPage, data: bytes, tile: Tile) -> Pixels:
         stored_as_rgb = page.photometric == PHOTOMETRIC.RGB
         pixels = decode_jpeg(_whole_jpeg(page, data), samples, stored_as_rgb=stored_as_rgb)
     else:
-        pixels = np.asarray(page.decode(data, tile.number, jpegtables=page.jpegtables)[0])[0]
+        with logged_damage_raised():
+            pixels = np.asarray(page.decode(data, tile.number, jpegtables=page.jpegtables)[0])[0]
     if page.photometric == PHOTOMETRIC.PALETTE:
         return _palette(page).take(pixels[..., 0], axis=0)
     if page.photometric == PHOTOMETRIC.YCBCR and not _is_jpeg(page):
