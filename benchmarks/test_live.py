@@ -46,10 +46,9 @@ def play(classifier, image, tiling, duration_s=0):
 def test_live_scan(note, classifier, slide, shape):
     """Paced scans take twice the whole image's time, or 2 s: far less than a scanner's minutes."""
     image = slide(*shape)
-    rounds = 3 if image.size < 1e8 else 1
     for tiling in TILINGS:
         whole, unpaced = [], []
-        for _ in range(rounds):
+        for _ in range(3):
             whole.append(classifier.classify(image).timings.total_s)
             unpaced.append(play(classifier, image, tiling)[0])
         whole_s = statistics.median(whole)

@@ -337,7 +337,10 @@ def test_an_ended_scan_frees_its_thread_and_canvas_without_the_collector(tiny, e
     try:
         scan = tiny.start_scan(HEIGHT, WIDTH)
         scan.add_tile(IMAGE, 0, 0)
-        canvas, (thread,) = weakref.ref(scan.canvas.base), set(threading.enumerate()) - before
+        canvas, (thread,) = (
+            weakref.ref(scan._canvas.pixels.base),
+            set(threading.enumerate()) - before,
+        )
         if ending != "drop":
             getattr(scan, ending)()
         del scan

@@ -19,6 +19,7 @@ class Backlog:
         self.canvas, self.delivery, self._grid = canvas, Delivery(grid), grid
         self._handed_out = np.zeros(grid.shape, bool)
         self._outdated: list[Window] = []
+        self._buffer = np.empty(0, np.uint8)  # fresh pages would cost more than the copy
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._waiting()))
@@ -35,11 +36,14 @@ class Backlog:
         self.delivery.mark(region)
 
     def take(self) -> tuple[list[Window], Window]:
-        """The cells to take back, as they were, and then a run of cells to add. Some must wait."""
+        """The cells to take back, as they were, and then a run of cells to add. Some must wait.
+
+        The run's pixels last until the next call.
+        """
         waiting = self._waiting()
         row, col = divmod(int(waiting.argmax()), waiting.shape[1])
         length = int(np.cumprod(waiting[row, col : col + _WINDOW_CELLS]).sum())
-        window = self._copy(slice(row, row + 1), slice(col, col + length))
+        window = self._copy(slice(row, row + 1), slice(col, col + length), reuse=True)
         self._handed_out[window.rows, window.cols] = True
         outdated, self._outdated = self._outdated, []
         return outdated, window
@@ -47,7 +51,11 @@ class Backlog:
     def _waiting(self) -> NDArray[np.bool_]:
         return self.delivery.whole & ~self._handed_out
 
-    def _copy(self, rows: slice, cols: slice) -> Window:
+    def _copy(self, rows: slice, cols: slice, *, reuse: bool = False) -> Window:
         down, across = self._grid.region(rows, cols)
-        pixels = self.canvas.pixels[down, across].copy()
+        source = self.canvas.pixels[down, across]
+        if reuse and len(self._buffer) < source.nbytes:
+            self._buffer = np.empty(source.nbytes, np.uint8)
+        pixels = np.ndarray(source.shape, source.dtype, self._buffer if reuse else None)
+        pixels[:] = source
         return Window(pixels, rows, cols, down.start, across.start, self.canvas.channel_order)

@@ -1,5 +1,6 @@
 """The picture that a live scan paints, and which of its cells are whole. Neither takes a lock."""
 
+import mmap
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -72,10 +73,13 @@ class Canvas(Slide):
             "SC_PAGE_SIZE"
         ):
             raise refusal
+        # Not np.zeros, which asks for huge pages: a row's first tile would commit the whole row,
+        # and wait for it.
         try:
-            return np.zeros((self.height, self.width, 3), dtype)
-        except MemoryError as error:
+            pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        except OSError as error:
             raise refusal from error
+        return np.ndarray((self.height, self.width, 3), dtype, pages)
 
 
 class Delivery:

@@ -47,7 +47,10 @@ class Sweep:
         self.revision = np.zeros(self._grid.shape, np.int64)
 
     def add(self, window: Window, *, pause: bool = False) -> None:
-        """`pause` says that no more is at hand, so nothing should wait for a fuller batch."""
+        """Pixels in host memory are not read after this returns.
+
+        `pause` says that no more is at hand, so nothing should wait for a fuller batch.
+        """
         self._has_16_bits |= window.pixels.itemsize == 2
         pieces = list(self._run.split(window))
         for piece in pieces:
