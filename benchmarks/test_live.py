@@ -1,7 +1,10 @@
 """A live scan beside the whole image, and a soak."""
 
+import itertools
+import json
 import re
 import statistics
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -93,3 +96,36 @@ def test_soak(note, classifier):
             resident_mb.append(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) >> 10)
     note(f"no wrong result; MB after each 100 slides: {resident_mb}")
     assert max(resident_mb) <= 1.05 * resident_mb[0]
+
+
+@pytest.mark.parametrize("way", ["in process", "worker, whole", "worker, tiles"])
+def test_worker(benchmark, classifier, model_path, slide, tmp_path, way):
+    image, path = slide(4800, 4800, 0.65), tmp_path / "pixels"
+    benchmark.group = "through the worker, 4800 × 4800"
+    if way == "in process":
+        benchmark.pedantic(classifier.classify, (image,), rounds=5, warmup_rounds=1)
+        return
+    image.tofile(path)
+    command = [sys.executable, "-m", "fastmargin", "worker", "--model", model_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        assert json.loads(worker.stdout.readline())["event"] == "ready"
+
+        def ask(op, **fields):
+            worker.stdin.write(json.dumps({"version": 1, "id": 0, "op": op, **fields}).encode())
+            worker.stdin.write(b"\n")
+            worker.stdin.flush()
+            return json.loads(worker.stdout.readline())
+
+        def pixels(side, x=0, y=0):
+            place = {"offset": 3 * (4800 * y + x), "row_stride": 3 * 4800}
+            return {"path": str(path), "height": side, "width": side, **place}
+
+        def run():
+            if way == "worker, whole":
+                return ask("classify", pixels=pixels(4800))
+            scan = ask("start", height=4800, width=4800)["scan"]
+            for y, x in itertools.product(range(0, 4800, 960), repeat=2):
+                ask("tile", scan=scan, x=x, y=y, pixels=pixels(960, x, y))
+            return ask("finish", scan=scan)
+
+        assert benchmark.pedantic(run, rounds=5, warmup_rounds=1)["ok"]
