@@ -27,6 +27,7 @@ def evidence_of(drawing, patch_size=400, **changes):
         probability=probability,
         heat=np.ones((7, 7), np.float32),
         contrast=30,
+        has_unwritten_space=False,
     )
     return dataclasses.replace(evidence, **changes)
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <stdexcept>
@@ -84,8 +85,12 @@ int main(int argc, char* argv[]) {
   try {
     std::ifstream slide(argv[1], std::ios::binary);
     require(slide.is_open(), argv[1]);
+    const long width = std::stol(argv[2]), height = std::stol(argv[3]);
+    if (std::filesystem::file_size(argv[1]) != static_cast<std::uintmax_t>(3 * width * height)) {
+      throw std::runtime_error("the file does not hold WIDTH x HEIGHT x 3 bytes");
+    }
     Worker worker(argv + 4);
-    std::cout << play(slide, std::stol(argv[2]), std::stol(argv[3]), worker) << std::endl;
+    std::cout << play(slide, width, height, worker) << std::endl;
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "no verdict: " << error.what() << '\n';

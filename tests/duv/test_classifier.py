@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -16,6 +17,7 @@ from fastmargin import ops
 from fastmargin.duv import warm
 from fastmargin.engines.engine import Engine
 from fastmargin.io.slides import Band, Slide
+from fastmargin.io.writers import has_unwritten_space
 from fastmargin.learning.trees import fit_trees
 from tests import twins
 from tests.results import assert_same
@@ -227,6 +229,17 @@ def test_a_truncated_file_gives_no_verdict(classifier, specimen, tmp_path, suffi
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
     with pytest.raises(fm.InputError, match=r"truncated|cut short"):
         classifier.classify(path)
+
+
+def test_a_file_that_its_writer_left_half_filled_is_not_benign(classifier, tmp_path):
+    pixels = tifffile.memmap(tmp_path / "half.tif", shape=(1600, 800, 3), dtype="uint8")
+    pixels[:800] = fm.duv.synthetic_specimen(800, 800, fill=1, seed=60)
+    if not has_unwritten_space(tmp_path / "half.tif"):
+        pytest.skip("this file system does not show unwritten space")
+    result = classifier.classify(tmp_path / "half.tif")
+    assert (result.label, result.reason) == ("indeterminate", "unwritten_space")
+    assert "never written" in fm.report.summarize(result)
+    assert classifier.classify(pixels).label == "benign"
 
 
 def test_features_that_are_not_finite_give_no_verdict_and_no_lasting_harm(

@@ -112,6 +112,23 @@ def test_space_that_an_unseen_writer_has_reserved_is_waited_for(start, after, in
         assert after(5, watcher) == ["malignant"]
 
 
+def test_a_file_that_goes_away_unclassified_is_mentioned(start, after, inbox, bitmaps, caplog):
+    (inbox / "a.bmp").write_bytes(bitmaps["benign"])
+    with start() as watcher:
+        after(1, watcher)
+        (inbox / "a.bmp").unlink()
+        assert after(5, watcher) == []
+    assert "a.bmp went away before it had a verdict" in caplog.text
+
+
+def test_a_brief_fault_of_the_output_folder_is_outlasted(start, after, inbox, bitmaps):
+    (inbox / "a.bmp").write_bytes(bitmaps["benign"])
+    with start() as watcher:
+        with mock.patch.object(Ledger, "has", side_effect=fm.OutputError("stale handle")):
+            assert after(5, watcher) == ["failed"]
+        assert after(15, watcher) == ["benign"]
+
+
 def test_a_file_that_changes_under_the_classifier_gives_only_the_new_verdict(
     start, after, classifier, inbox, bitmaps, monkeypatch
 ):

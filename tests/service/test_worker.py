@@ -232,6 +232,13 @@ def test_a_finish_that_times_out_may_be_sent_again(client, share, images, stall)
     assert client.call("finish", scan=scan)["result"]["label"] == "malignant"
 
 
+def test_a_scan_gives_one_verdict_however_many_finishes_wait(client, images):
+    scan = client.start(images["benign"])
+    for _ in range(2):
+        client.send("finish", scan=scan, missing_is_background=True)
+    assert {code(client.receive()) for _ in range(2)} == {None, "unknown_scan"}
+
+
 def test_a_cancel_overtakes_a_finish(client, images, stall):
     scan = client.start(images["benign"])
     with stall():

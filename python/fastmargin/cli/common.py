@@ -11,7 +11,9 @@ import fastmargin as fm
 def add_classifier_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", metavar="FILE", help="a .fmm file from `fastmargin train`")
     add_weights_option(parser)
-    add_compute_options(parser)
+    add_compute_options(parser).add_argument(
+        "--gpu-memory-mb", type=int, metavar="N", help="the most GPU memory to use, in MiB"
+    )
 
 
 def add_weights_option(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +32,10 @@ def open_classifier(arguments: argparse.Namespace) -> "fm.Classifier":
     model = as_model(arguments.model)
     if arguments.weights:
         model = model.with_weights(*arguments.weights)
-    return fm.Classifier(model, **compute_options(arguments))
+    return fm.Classifier(model, gpu_memory_mb=arguments.gpu_memory_mb, **compute_options(arguments))
 
 
-def add_compute_options(parser: argparse.ArgumentParser) -> None:
+def add_compute_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("computing")
     group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     group.add_argument("--precision", default="auto", help="auto, fp32, bf16 (CPU) or fp16 (GPU)")
@@ -41,6 +43,7 @@ def add_compute_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
     )
+    return group
 
 
 def compute_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Assessment:
         grid, patch_size = pipeline.lay_grid(slide, made.settings)
         self._answers = _Answers(grid.shape, trees, watch)
         self.job = Job(grid, patch_size, made.settings, self._answers.predict, watch)
-        self._pixel_size_um = slide.pixel_size_um
+        self._slide = slide
         self._provenance = dataclasses.replace(
             made,
             source=slide.source,
@@ -51,12 +51,13 @@ class Assessment:
             evidence = Evidence(
                 grid=self.job.grid,
                 patch_size=self.job.patch_size,
-                pixel_size_um=self._pixel_size_um,
+                pixel_size_um=self._slide.pixel_size_um,
                 foreground=found.foreground,
                 valid=found.valid,
                 probability=self._answers.of(found.revision),
                 heat=found.heat,
                 contrast=found.contrast,
+                has_unwritten_space=self._slide.has_unwritten_space,
             )
             result = decide(evidence, self._provenance)
         timings = self.job.watch.timings()

@@ -49,7 +49,7 @@ def survey(slide: Slide, backend: Backend, job: Job, *, orientations: int = 1) -
     bands = _timed(slide.bands(job.grid.y_edges.tolist(), backend.decoders), job)
     with (
         device_errors(),
-        backend.turn,
+        backend.turn(job),
         contextlib.closing(backend.start(job)) as run,
         contextlib.closing(bands),
     ):

@@ -15,7 +15,7 @@ from fastmargin.ops.images import ChannelOrder
 SCHEMA_VERSION = 1
 
 Label: TypeAlias = Literal["malignant", "benign", "indeterminate"]
-Reason: TypeAlias = Literal["no_tissue", "blank", "low_coverage", "focus"]
+Reason: TypeAlias = Literal["no_tissue", "blank", "low_coverage", "focus", "unwritten_space"]
 
 
 @dataclass(frozen=True, eq=False)

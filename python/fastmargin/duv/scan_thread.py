@@ -82,7 +82,8 @@ class ScanThread:
             assert self._revision is not None
             delivered = grid.areas[self._backlog.delivery.whole].sum() / math.prod(grid.size)
             pending, revision = len(self._backlog), self._revision.copy()
-        patches = self._assessment.patches_so_far(revision)
+        with inside_a_call():
+            patches = self._assessment.patches_so_far(revision)
         foci = find_foci(patches, grid.shape, self._canvas.pixel_size_um)
         return Snapshot(*grid.size, grid.shape, float(delivered), pending, foci, patches)
 
@@ -180,7 +181,7 @@ class ScanThread:
             return len(self._backlog) > 0
 
     def _take_turn(self, backend: Backend, run: Run, sweep: Sweep) -> None:
-        with backend.turn:
+        with backend.turn(self._job):
             for turn in range(1, _WINDOWS_PER_TURN + 1):
                 with self._job.watch.stage("read"), self._changed:
                     outdated, window = self._backlog.take()

@@ -31,6 +31,7 @@ class Evidence:
     probability: NDArray[np.float32]  # NaN where no answer came
     heat: NDArray[np.float32]  # Grad-CAM++, not yet scaled
     contrast: float  # the overview's standard deviation in its most varied channel
+    has_unwritten_space: bool
 
 
 def decide(evidence: Evidence, provenance: Provenance) -> Result:
@@ -88,4 +89,6 @@ def _label(
     # A small specimen may be mostly tumour in fewer patches than focus_patches.
     if foci and foci[0].size >= min(settings.focus_patches, evidence.valid.sum() // 2 + 1):
         return "indeterminate", "focus"
+    if evidence.has_unwritten_space:
+        return "indeterminate", "unwritten_space"
     return "benign", None

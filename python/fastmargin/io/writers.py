@@ -3,17 +3,23 @@
 import contextlib
 import glob
 import os
+import re
 import stat
 from pathlib import Path
 
 
 def writers_of(path: Path) -> set[int]:
-    """The processes that have it open for writing, as far as /proc shows."""
+    """The processes that have it open or mapped for writing, as far as /proc shows."""
     target, found = path.resolve(), set()
     for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # noqa: PTH207 (Path.glob raises)
         with contextlib.suppress(OSError):
             if link.readlink() == target and link.lstat().st_mode & stat.S_IWUSR:
                 found.add(int(link.parts[2]))
+    mapping = re.compile(rb"^\S+ rw.s .* " + re.escape(os.fsencode(target)) + rb"$", re.MULTILINE)
+    for maps in map(Path, glob.iglob("/proc/[0-9]*/maps")):  # noqa: PTH207
+        with contextlib.suppress(OSError):
+            if mapping.search(maps.read_bytes()):
+                found.add(int(maps.parts[2]))
     return found
 
 

@@ -52,6 +52,8 @@ def grounds(result: Result) -> list[str]:
         lines.append(f"Only {covered}; benign needs {100 * settings.min_coverage:g}%.")
     else:
         lines.append(f"{covered}.")
+    if result.reason == "unwritten_space":
+        lines.append("Part of the file was never written. If it is whole, save it compressed.")
     if result.reason == "focus":
         large = result.foci[0].size >= settings.focus_patches
         size = f"{_count(settings.focus_patches, 'patch')} or more" if large else "most patches"

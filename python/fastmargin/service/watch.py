@@ -1,5 +1,6 @@
 """Classify each file in a folder once, when it is completely written."""
 
+import contextlib
 import hashlib
 import logging
 import math
@@ -27,7 +28,7 @@ from fastmargin.service.ledger import Ledger
 _log = logging.getLogger(__name__)
 
 _POLL_S = 0.5
-_UNWRITTEN_SETTLE_S = 120  # after which unwritten space is taken for zeros that the writer skipped
+_UNWRITTEN_SETTLE_S = 120  # after which such a file is classified, though never as benign
 _REST_PER_LOOK = 9  # so that looking takes at most a tenth of the time, however slow the share
 
 
@@ -53,6 +54,7 @@ class _File:
     due_s: float  # when it is next tried; infinite if never
     tried: bool = False
     failure: str | None = None  # the last that was reported
+    unwritten: bool = False  # it was found to have unwritten space
     held: bool = False  # it was found to be still being written
 
     @property
@@ -152,15 +154,22 @@ class Watcher:
         for name, version in listing.files.items():
             file = known.get(name)
             if file is None or file.version != version:
-                done = self._ledger.has("version", name, version)
+                done = False
+                with contextlib.suppress(OutputError):  # classifying asks again, and reports it
+                    done = self._ledger.has("version", name, version)
                 file = _File(name, version, now_s, math.inf if done else now_s + self._settle_s)
             self._files[name] = file
+        for name in sorted(known.keys() - self._files.keys()):
+            if known[name].due_s < math.inf:
+                _log.warning("%s went away before it had a verdict", printable(name))
 
     def _classify(self, file: _File) -> Iterator[Classified]:
         path = self._folder / file.name
         # A writer on another machine cannot be seen, but the space that it has yet to fill can.
+        # The answer is kept, because reading such space can hide it.
+        file.unwritten = file.unwritten or has_unwritten_space(path)
         young = time.monotonic() < file.seen_s + _UNWRITTEN_SETTLE_S
-        if writers_of(path) or (young and has_unwritten_space(path)):
+        if writers_of(path) or (young and file.unwritten):
             if not file.held:
                 _log.warning("%s: waiting for its writer to finish", printable(str(path)))
             file.held = True
@@ -175,6 +184,7 @@ class Watcher:
             with open_slide(
                 path, channels=self._channels, pixel_size_um=self._pixel_size_um
             ) as slide:
+                slide.has_unwritten_space |= file.unwritten
                 result = self._classifier.classify(slide)
                 if not self._is_current(file):
                     return

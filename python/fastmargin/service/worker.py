@@ -7,7 +7,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, BinaryIO, TypeAlias
 
 import fastmargin as fm
@@ -72,6 +72,7 @@ class _Worker:
         self._scans: dict[int, tuple[fm.LiveScan, ThreadPoolExecutor]] = {}
         self._numbers = itertools.count(1)  # never reused, so a late tile joins no other specimen
         self._room = threading.Semaphore(MAX_PENDING)
+        self._unanswered: set[Future[None]] = set()
 
     def take(self, line: bytes) -> None:
         try:
@@ -93,12 +94,11 @@ class _Worker:
         return self._send({"id": request.id, "ok": True, **fields})
 
     def drain(self) -> None:
-        for _ in range(MAX_PENDING):
-            self._room.acquire()
+        wait(self._unanswered.copy())
 
     def close(self) -> None:
-        for scan, lane in self._scans.copy().values():
-            scan.cancel()
+        self._classifier.close()  # which cancels what is running
+        for _, lane in self._scans.copy().values():
             lane.shutdown(cancel_futures=True)
         self._slides.shutdown(cancel_futures=True)
 
@@ -108,15 +108,18 @@ class _Worker:
                 fields = {"ok": True, **work()}
             except Exception as error:
                 fields = {"ok": False, **_error(error)}
+            self._room.release()  # first, since the client may answer the reply at once
             self._send({"id": id, **fields})
 
         if not self._room.acquire(blocking=False):
             raise RefusedError("busy", f"{MAX_PENDING} requests are waiting; read their replies")
         try:
-            lane.submit(answer).add_done_callback(lambda _: self._room.release())
+            queued = lane.submit(answer)
         except BaseException:
             self._room.release()
             raise
+        self._unanswered.add(queued)
+        queued.add_done_callback(self._unanswered.discard)
 
     def _scan(self, number: int) -> tuple["fm.LiveScan", ThreadPoolExecutor]:
         try:
@@ -154,6 +157,7 @@ class _Worker:
                 result = scan.finish(
                     request.timeout_s, missing_is_background=request.missing_is_background
                 )
+                self._scan(request.scan)  # an earlier finish in this lane may have closed it
                 self._forget(request.scan)
                 return _verdict(result, scan.canvas, request.report)
         return {}

@@ -1,6 +1,7 @@
 """Files that hold less than they seem to."""
 
 import logging
+import os
 import subprocess
 
 import numpy as np
@@ -9,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import fastmargin as fm
-from fastmargin.io.writers import has_unwritten_space
+from fastmargin.io.writers import has_unwritten_space, writers_of
 from tests.io.slides.helpers import refusal
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
@@ -41,6 +42,17 @@ def test_an_animated_png_is_refused(tmp_path):
     first, second = Image.fromarray(PIXELS), Image.fromarray(255 - PIXELS)
     first.save(tmp_path / "frames.png", save_all=True, append_images=[second])
     assert "2 frames" in refusal(tmp_path / "frames.png")
+
+
+@pytest.mark.skipif(not os.access("/proc/self/maps", os.R_OK), reason="needs /proc")
+@pytest.mark.parametrize(("mode", "expected"), [("r+", {os.getpid()}), ("r", set())])
+def test_a_writer_is_found_by_its_mapping_alone(tmp_path, monkeypatch, mode, expected):
+    path = tmp_path / "a (1).raw"
+    path.write_bytes(PIXELS.tobytes())
+    mapped = np.memmap(path, mode=mode)
+    monkeypatch.setattr(type(path), "readlink", lambda link: link)  # hides its descriptor
+    assert writers_of(path) == expected
+    del mapped
 
 
 def test_reserved_space_is_refused_while_its_writer_has_the_file(tmp_path):

@@ -4,7 +4,7 @@ import dataclasses
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -121,9 +121,12 @@ class Backend(ABC):
     plan: Plan
     threads: int
     decoders: Threads
-    turn: AbstractContextManager[object]  # a run holds this from its first patch to a `last` one
     features: Engine
     importance: Engine | None = None
+
+    def turn(self, job: Job) -> AbstractContextManager[object]:
+        """A run holds this from its first patch to a `last` one."""
+        return nullcontext()
 
     @abstractmethod
     def start(self, job: Job) -> Run: ...

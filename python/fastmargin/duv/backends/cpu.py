@@ -1,6 +1,5 @@
 """The CPU: the caller's thread scans and gathers, and each core runs a small batch of its own."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -28,7 +27,6 @@ class CpuBackend(Backend):
         self.plan, self.threads = plan, threads
         self.workers = single_threaded_workers(threads)
         self.decoders = Workers(self.workers, threads)
-        self.turn = contextlib.nullcontext()  # runs share nothing but the workers' queue
         try:
             first = self.workers.submit(_warm, base.feature_engine, features, plan, BATCH_SIZES)
             if importance is not None:

@@ -48,7 +48,7 @@ class CudaBackend(Backend):
         memory_bytes: int | None = None,
     ) -> None:
         self.plan, self.threads, self.decoders = plan, threads, threads
-        self.turn = threading.Lock()  # runs share the graphs' input
+        self._turn = threading.Lock()  # runs share the graphs' input
         with _building, default_modes(), torch.cuda.device(plan.device):
             check_kernels(plan.device)
             reserved_before = torch.cuda.memory_reserved()
@@ -86,6 +86,15 @@ class CudaBackend(Backend):
             if needed <= memory_bytes:
                 return sizes, windows
         raise _too_little(memory_bytes, needed)
+
+    @contextlib.contextmanager
+    def turn(self, job: Job) -> Iterator[None]:
+        while not self._turn.acquire(timeout=0.02):
+            job.stop_if_cancelled()
+        try:
+            yield
+        finally:
+            self._turn.release()
 
     def start(self, job: Job) -> Run:
         return CudaRun(job, self)

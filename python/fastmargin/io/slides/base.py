@@ -38,6 +38,7 @@ class Slide(ABC):
     channel_order: ChannelOrder = "rgb"
     source: str | None = None  # the file's path, as the caller gave it
     source_version: tuple[int, int] | None = None  # its size in bytes and modification time in ns
+    has_unwritten_space: bool = False  # parts of the file read as black, and may not be
     channels: tuple[int | None, ...] | None = None  # those of the file shown as red, green, blue
 
     @abstractmethod

@@ -45,7 +45,8 @@ class FileSlide(Slide):
             if is_bgr(channel_order):
                 raise InputError("channel_order='bgr' is for arrays; a file states its own order")
             self.source_version = _version_of(self._path)
-            if has_unwritten_space(self._path) and writers_of(self._path) - {os.getpid()}:
+            self.has_unwritten_space = has_unwritten_space(self._path)
+            if self.has_unwritten_space and writers_of(self._path) - {os.getpid()}:
                 raise InputError("the file is still being written by another process")
             with open_raster(self._path) as raster:
                 self.channels = self._picks = choose_channels(raster.channels, channels)
