@@ -61,7 +61,7 @@ void define(py::module_& m) {
   m.def("supported_isas", supported_isas);
   m.def("active_isa", [] { return isa_name(active_isa()); });
   m.def("set_isa", set_isa, "name"_a);
-  m.def("usable_cores", usable_cores);
+  m.def("return_freed_memory", return_freed_memory, py::call_guard<py::gil_scoped_release>());
 
   m.def(
       "cell_count", [](int64_t length, int64_t size) { return cells(length, size).parts; },

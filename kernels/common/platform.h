@@ -12,4 +12,7 @@ Isa best_isa();
 int usable_cores();
 int64_t process_id();
 
+// glibc keeps freed memory for reuse by the thread that allocated it, even once that has ended.
+void return_freed_memory();
+
 }  // namespace fastmargin

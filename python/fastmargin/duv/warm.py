@@ -1,7 +1,6 @@
 """`classify_wsi`, and the engines that it keeps warm between calls."""
 
 import functools
-import gc
 import os
 import threading
 from collections import OrderedDict
@@ -15,6 +14,7 @@ from fastmargin.duv.result import Result
 from fastmargin.engines.plan import Plan, choose
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.ops.images import ChannelOrder
+from fastmargin.ops.memory import return_freed_memory
 
 MAX_WARM = 3
 
@@ -50,7 +50,7 @@ def release_engines() -> None:
     with _lock:
         _warm.clear()  # not closed: another thread may still be using one
         _load.cache_clear()
-    gc.collect()
+    return_freed_memory()
 
 
 def _classifier(model: Model, plan: Plan) -> Classifier:

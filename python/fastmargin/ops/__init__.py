@@ -5,7 +5,7 @@ caller's kind on the caller's device. On a GPU they queue work on that library's
 do not wait. On the CPU, `threads` bounds the threads used, and never changes a result.
 """
 
-from fastmargin._core import WITH_CUDA, active_isa, set_isa, supported_isas, usable_cores
+from fastmargin._core import WITH_CUDA, active_isa, set_isa, supported_isas
 from fastmargin.ops.gather import gather_patches
 from fastmargin.ops.grid import Grid
 from fastmargin.ops.regions import important_regions, region_means
@@ -22,5 +22,4 @@ __all__ = [
     "scan",
     "set_isa",
     "supported_isas",
-    "usable_cores",
 ]

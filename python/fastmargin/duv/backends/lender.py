@@ -1,7 +1,6 @@
 """Who is using a backend, so that it is closed only after them."""
 
 import contextlib
-import gc
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ import torch
 
 from fastmargin.duv.backends.base import Backend
 from fastmargin.errors import DeviceError
+from fastmargin.ops.memory import return_freed_memory
 
 _this_thread = threading.local()
 
@@ -71,7 +71,7 @@ class Lender:
         if may_wait():
             with self._changed:
                 self._changed.wait_for(lambda: self._backend is None)
-            gc.collect()  # a traced network refers to itself
+            return_freed_memory()
             if self._on_gpu:
                 torch.cuda.empty_cache()
 
