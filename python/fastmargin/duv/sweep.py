@@ -65,7 +65,6 @@ class Sweep:
     def take_back(self, window: Window) -> None:
         """Undo `add` for these cells, given the pixels that they had then."""
         self._embed_pending(flush=True)
-        self._valid[window.rows, window.cols] = False
         self.revision[window.rows, window.cols] += 1
         for piece in self._run.split(window):
             self._run.scan(piece, sign=-1)

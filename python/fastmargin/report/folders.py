@@ -42,7 +42,7 @@ def write_folder(
     *,
     overwrite: bool,
 ) -> Path:
-    """No file appears, or is replaced, until all have been written."""
+    """No file appears, or is replaced, until all have been written. The first appears last."""
     while True:
         folder = find_folder(directory, name, identity, overwrite=overwrite)
         with output_errors(folder), contextlib.suppress(FileExistsError):  # lost a race: look again

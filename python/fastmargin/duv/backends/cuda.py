@@ -125,18 +125,18 @@ class CudaRun(Run):
         if self._is_resident(window):
             yield window
             return
-        ys, xs = self.job.grid.y_edges, self.job.grid.x_edges
-        cell_bytes = (ys[1] + 1) * (xs[1] + 1) * 3 * window.pixels.itemsize
+        grid = self.job.grid
+        cell_bytes = (grid.y_edges[1] + 1) * (grid.x_edges[1] + 1) * 3 * window.pixels.itemsize
         cells = max(1, int(WINDOW_BYTES // cell_bytes))
         across = min(cells, window.cols.stop - window.cols.start)
         for rows in _chunks(window.rows, cells // across):
             for cols in _chunks(window.cols, across):
-                y, x = int(ys[rows.start]), int(xs[cols.start])
-                bottom, right = int(ys[rows.stop]), int(xs[cols.stop])
+                ys, xs = grid.region(rows, cols)
                 pixels = window.pixels[
-                    y - window.y : bottom - window.y, x - window.x : right - window.x
+                    ys.start - window.y : ys.stop - window.y,
+                    xs.start - window.x : xs.stop - window.x,
                 ]
-                yield Window(pixels, rows, cols, y, x, window.channel_order)
+                yield Window(pixels, rows, cols, ys.start, xs.start, window.channel_order)
 
     def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan:
         stream = self._backend.upload

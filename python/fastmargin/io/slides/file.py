@@ -12,7 +12,7 @@ from fastmargin.io.slides.base import Band, Slide, Threads
 from fastmargin.io.slides.channels import ChannelChoice, choose_channels, over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
-from fastmargin.io.slides.raster import Pixels, damaged
+from fastmargin.io.slides.raster import Picks, Pixels, damaged
 from fastmargin.io.writers import has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
 
@@ -30,6 +30,8 @@ _TURNS = {
 
 class FileSlide(Slide):
     """Each pass opens the file afresh, so passes share nothing and an idle slide holds nothing."""
+
+    channels: Picks
 
     def __init__(
         self,
@@ -49,7 +51,7 @@ class FileSlide(Slide):
             if self.has_unwritten_space and writers_of(self._path) - {os.getpid()}:
                 raise InputError("the file is still being written by another process")
             with open_raster(self._path) as raster:
-                self.channels = self._picks = choose_channels(raster.channels, channels)
+                self.channels = choose_channels(raster.channels, channels)
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
@@ -69,7 +71,7 @@ class FileSlide(Slide):
 
     def _read(self, edges: Sequence[int], threads: Threads) -> Generator[Band, None, None]:
         with self._naming_the_file(), self._unchanged(), open_raster(self._path) as raster:
-            picks = self._picks if raster.alpha is None else (*self._picks, raster.alpha)
+            picks = self.channels if raster.alpha is None else (*self.channels, raster.alpha)
             # The top of a turned image may be stored last, so it is read whole.
             cuts = [0, raster.height] if self._turn else [int(edge) for edge in edges]
             y = 0
