@@ -1,8 +1,5 @@
 // fastmargin._core: DLPack capsules in, GIL released. fastmargin.ops is its only caller.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
-#include "bindings/dlpack.h"
+#include "bindings/calls.h"
 #include "common/dispatch.h"
 #include "common/grid.h"
 #include "copy/copy.h"
@@ -11,13 +8,9 @@
 #include "region_means/region_means.h"
 #include "scan/scan.h"
 
-namespace py = pybind11;
-using namespace pybind11::literals;
-
 namespace fastmargin {
 namespace {
 
-using Capsule = const py::capsule&;
 using Pair = std::pair<int64_t, int64_t>;
 
 #ifdef FASTMARGIN_WITH_CUDA
@@ -25,21 +18,6 @@ constexpr bool kWithCuda = true;
 #else
 constexpr bool kWithCuda = false;
 #endif
-
-// Arguments are evaluated first, while the GIL is still held.
-template <class Op, class... Args>
-void without_gil(Op op, const Args&... args) {
-  const py::gil_scoped_release release;
-  op(args...);
-}
-
-Context context(int threads, uintptr_t stream) {
-  return {threads, reinterpret_cast<void*>(stream)};
-}
-
-std::optional<Array> optional_output(const std::optional<py::capsule>& capsule) {
-  return capsule ? std::optional(output(*capsule)) : std::nullopt;
-}
 
 void translate(std::exception_ptr thrown) {
   const auto raise = [](const char* type, const std::exception& error) {
@@ -125,6 +103,9 @@ void define(py::module_& m) {
         without_gil(copy_image, input(image), bgr, output(out), context(threads, 0));
       },
       "image"_a, "bgr"_a, "out"_a, "threads"_a);
+
+  define_attenuation(m);
+  define_mser(m);
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(fastmargin SHARED fastmargin.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fastmargin SHARED ${sources})
 add_library(fastmargin::fastmargin ALIAS fastmargin)
 target_sources(fastmargin PUBLIC FILE_SET HEADERS FILES fastmargin.h)
 target_compile_definitions(fastmargin PRIVATE FASTMARGIN_VERSION="${PROJECT_VERSION}")

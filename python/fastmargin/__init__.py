@@ -10,6 +10,7 @@ from fastmargin.errors import (
     DeviceError,
     FastMarginError,
     InputError,
+    MissingExtraError,
     ModelError,
     OutputError,
     ScanTimeoutError,
@@ -17,7 +18,7 @@ from fastmargin.errors import (
 )
 
 if TYPE_CHECKING:
-    from fastmargin import duv, ops, report
+    from fastmargin import confocal, duv, oct, ops, report
     from fastmargin.duv.classifier import Classifier
     from fastmargin.duv.live import LiveScan
     from fastmargin.duv.model import Model
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
+        confocal=None,
         duv=None,
+        oct=None,
         ops=None,
         report=None,
         Classifier="duv.classifier",
@@ -52,6 +55,7 @@ __all__ = [
     "FastMarginError",
     "InputError",
     "LiveScan",
+    "MissingExtraError",
     "Model",
     "ModelError",
     "OutputError",
@@ -60,7 +64,9 @@ __all__ = [
     "Snapshot",
     "WeightsError",
     "classify_wsi",
+    "confocal",
     "duv",
+    "oct",
     "open_slide",
     "ops",
     "release_engines",

@@ -17,6 +17,10 @@ class WeightsError(FastMarginError):
     """A network is unknown, or its weights cannot be fetched or read."""
 
 
+class MissingExtraError(FastMarginError, ImportError):
+    """An optional library is not installed. The message says how to get it."""
+
+
 class DeviceError(FastMarginError, RuntimeError):
     """The device, engine, precision or instruction set asked for cannot be had, or has failed."""
 

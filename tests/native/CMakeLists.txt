@@ -2,10 +2,18 @@
 get_target_property(cuda_sources fastmargin_options cuda_sources)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 
-add_executable(back_ends_agree back_ends_agree.cpp)
-target_include_directories(back_ends_agree BEFORE PRIVATE host)
-fastmargin_add_kernels(back_ends_agree ON)
-add_test(NAME back_ends_agree COMMAND back_ends_agree)
+add_library(kernels_on_host STATIC)
+target_include_directories(kernels_on_host BEFORE PUBLIC host)
+fastmargin_add_kernels(kernels_on_host ON)
+
+file(GLOB comparisons CONFIGURE_DEPENDS *_agree.cpp)
+foreach(source IN LISTS comparisons)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_compile_definitions(${name} PRIVATE FASTMARGIN_WITH_CUDA)
+  target_link_libraries(${name} PRIVATE kernels_on_host fastmargin_options)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
 
 set(common ${PROJECT_SOURCE_DIR}/kernels/common)
 add_executable(thread_pool thread_pool.cpp ${common}/thread_pool.cpp ${common}/platform.cpp)
@@ -15,13 +23,17 @@ set_tests_properties(thread_pool PROPERTIES TIMEOUT 120)  # a lost wake-up hangs
 
 enable_language(C)
 find_package(Threads REQUIRED)
-add_executable(c_interface c_interface.c)
-set_target_properties(c_interface PROPERTIES
-  C_STANDARD 99 C_EXTENSIONS OFF COMPILE_WARNING_AS_ERROR ON)
-target_compile_options(c_interface PRIVATE -Wall -Wextra -Wshadow -Wpedantic -Wstrict-prototypes)
-target_compile_definitions(c_interface PRIVATE FASTMARGIN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(c_interface PRIVATE fastmargin::fastmargin Threads::Threads m)
-add_test(NAME c_interface COMMAND c_interface)
+file(GLOB c_tests CONFIGURE_DEPENDS c_*.c)
+foreach(source IN LISTS c_tests)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES
+    C_STANDARD 99 C_EXTENSIONS OFF COMPILE_WARNING_AS_ERROR ON)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow -Wpedantic -Wstrict-prototypes)
+  target_compile_definitions(${name} PRIVATE FASTMARGIN_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${name} PRIVATE fastmargin::fastmargin Threads::Threads m)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
 
 add_executable(no_exception_crosses no_exception_crosses.cpp)
 target_link_libraries(no_exception_crosses PRIVATE fastmargin::fastmargin)

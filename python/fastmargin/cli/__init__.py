@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import fastmargin
 from fastmargin.cli import classify, demo, pack, train, watch, worker
-from fastmargin.cli.common import complain
+from fastmargin.cli.common import add_commands, complain
 
 
 def program() -> NoReturn:
@@ -28,14 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 0 when all the work was done, whatever the verdicts."""
     parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (classify, watch, worker, train, pack, demo):
-        summary = command.__doc__
-        options = commands.add_parser(
-            command.__name__.rpartition(".")[2], help=summary, description=summary
-        )
-        command.add_arguments(options)
-        options.set_defaults(run=command.run)
+    add_commands(parser, classify, watch, worker, train, pack, demo)
     arguments = parser.parse_args(argv)
 
     logging.basicConfig(format="fastmargin: %(message)s")

@@ -3,9 +3,23 @@
 import argparse
 import json
 import sys
+from types import ModuleType
 from typing import Any
 
 import fastmargin as fm
+
+
+def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
+    """Each module is a command: its name, its docstring, `add_arguments` and `run`.
+
+    One that only holds further commands has no `run`.
+    """
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in modules:
+        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+        options = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(options)
+        options.set_defaults(run=getattr(module, "run", None))
 
 
 def add_classifier_options(parser: argparse.ArgumentParser) -> None:

@@ -1,21 +1,16 @@
-"""The HTML report: one file that loads nothing else."""
+"""A slide's HTML report."""
 
-import base64
 import dataclasses
-import functools
-import hashlib
-import io
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from fastmargin.duv.result import Result
-from fastmargin.report import marks, wording
+from fastmargin.report import marks
+from fastmargin.report.html import data_url, render
 from fastmargin.report.pictures import Pictures
 
 # From 0 to 1. Lightness rises throughout, so it reads the same without colour vision.
@@ -28,14 +23,14 @@ def report_html(result: Result, pictures: Pictures, name: str) -> bytes:
     script = (resources.files(__package__) / "templates" / "viewer.js").read_text("utf-8")
     patches = result.patches
     hovered = ("x", "y", "width", "height", "probability", "importance")
-    page = _templates().get_template("slide.html").render(
+    return render(
+        "slide.html",
         name=name,
         result=result,
-        wording=wording,
         colour=marks.VERDICT_COLOURS[result.label],
-        preview=_data_url(pictures.preview, "JPEG", quality=85),
+        preview=data_url(pictures.preview, "JPEG", quality=85),
         probability=_probability_layer(result),
-        importance=_data_url(_coloured(_upsampled(result.importance_map)), "PNG"),
+        importance=data_url(_coloured(_upsampled(result.importance_map)), "PNG"),
         ramp=", ".join(f"rgb({r} {g} {b})" for r, g, b in _RAMP),
         marks=[
             (mark, _path(mark.lines(patches)), _path(np.array(s) * 16.0 + 2 for s in mark.strokes))
@@ -43,37 +38,18 @@ def report_html(result: Result, pictures: Pictures, name: str) -> bytes:
         ],
         outlines=_path(r for f in result.foci for r in marks.rings(marks.outline(result, f))),
         foci=[(focus, marks.label_point(result, focus)) for focus in result.foci[:_FOCI_LISTED]],
-        close_ups=[_data_url(picture, "JPEG", quality=92) for picture in pictures.close_ups],
+        close_ups=[data_url(picture, "JPEG", quality=92) for picture in pictures.close_ups],
         settings=dataclasses.asdict(result.provenance.settings),
         viewer={
             "scale": marks.scale_steps(result),
             "patches": np.stack([getattr(patches, key) for key in hovered], 1).round(3).tolist(),
         },
         script=script,
-        script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )  # fmt: skip
-    return page.encode()
-
-
-@functools.cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
 
 
 def _path(lines: Iterable[NDArray[np.float64]]) -> str:
     return "".join("M" + " ".join(f"{v:.0f}" for v in line.ravel().tolist()) for line in lines)
-
-
-def _data_url(picture: Image.Image, kind: str, **options: Any) -> str:
-    file = io.BytesIO()
-    picture.save(file, kind, **options)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _coloured(values: NDArray[np.floating]) -> Image.Image:
@@ -91,4 +67,4 @@ def _probability_layer(result: Result) -> str:
     """A pixel for each cell."""
     cells = np.full(result.grid_shape, np.nan)
     cells[result.patches.row, result.patches.col] = result.patches.probability
-    return _data_url(_coloured(cells), "PNG")
+    return data_url(_coloured(cells), "PNG")

@@ -1,0 +1,1 @@
+"""Timings of fastmargin beside its peers, on this machine."""

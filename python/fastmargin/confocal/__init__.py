@@ -1,0 +1,1 @@
+"""Morphometry of nuclei and ducts in confocal fluorescence images."""

@@ -1,0 +1,1 @@
+"""OCT attenuation imaging, and tissue classification."""
