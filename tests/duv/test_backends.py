@@ -7,10 +7,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastmargin import Classifier, DeviceError, LiveScan
+from fastmargin import Classifier, DeviceError, LiveScan, ops
 from fastmargin.duv import Settings, synthetic_specimen
 from fastmargin.duv.assessment import Assessment
-from fastmargin.duv.backends import cuda
+from fastmargin.duv.backends import cuda, open_backend
+from fastmargin.duv.backends.base import Job, Window
 from fastmargin.duv.backends.cpu import CpuBackend
 from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.canvas import Canvas
@@ -77,6 +78,28 @@ def test_every_patch_gets_its_own_features_once(
     assert_array_equal(found.foreground, expected.foreground)
     assert_allclose(features, expected_features, atol=1e-4)
     assert_allclose(found.heat, expected.heat, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("where", ["cpu", "stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_exact_run_gives_fp32_features_of_chosen_patches(where, weights, on_cpu, monkeypatch):
+    if where == "stand-in":
+        host_cuda.install(monkeypatch)
+        monkeypatch.setattr(cuda, "GRAPH_SIZES", (2,))
+        plan = Plan(torch.device("cpu"), "torch", "bf16")
+        backend = cuda.CudaBackend(plan, 2, weights, None, exact=True)
+    else:
+        backend = open_backend(choose(where, "auto", "auto"), 2, weights, None, exact=True)
+    image, settings = synthetic_specimen(300, 300, fill=1), Settings(patch_size=100)
+    grid, found = ops.Grid.of_patches((300, 300), 100), {}
+    job = Job(grid, 100, settings, lambda i, f: found.update(zip(i, f, strict=True)), Stopwatch())
+    ids = np.array([8, 0, 3, 4, 7])
+    with contextlib.closing(backend), contextlib.closing(backend.start(job, exact=True)) as run:
+        window = Window(image, slice(0, 3), slice(0, 3), 0, 0, "rgb")
+        run.embed(window, grid.boxes(*np.divmod(ids, 3)), ids, last=True)
+        run.wait()
+    assert_allclose(
+        [found[i] for i in ids], features_of(image, on_cpu, settings)[1][ids], atol=1e-4
+    )
 
 
 def test_work_in_flight_is_bounded(on_gpu, monkeypatch):

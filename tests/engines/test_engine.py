@@ -1,15 +1,17 @@
-import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import timm
 import torch
 from torch import nn
 
-from fastmargin import ComputeError
+from fastmargin import ComputeError, DeviceError, InputError
 from fastmargin.engines import fusion, layers
 from fastmargin.engines.engine import Engine
-from fastmargin.engines.plan import Plan
+from fastmargin.engines.plan import Plan, choose
+from fastmargin.engines.reference import Reference
+from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import exact_float32, single_threaded_workers
 from tests import host_cuda
 from tests.networks import seeded_network
@@ -22,13 +24,12 @@ needs_bf16 = pytest.mark.skipif(
 
 
 def engine_of(module, plan):
-    return Engine("net", copy.deepcopy(module), plan, 64, (0.5,) * 3, (0.25,) * 3)
+    return Engine(Reference("net", module, 64, (0.5,) * 3, (0.25,) * 3), plan)
 
 
 def error_of(module, plan):
     engine = engine_of(module, plan)
-    images = engine.new_input(len(IMAGES)).zero_()
-    images[..., :3] = IMAGES
+    images = engine.input_of(IMAGES)
     with torch.no_grad():
         expected = module(IMAGES.permute(0, 3, 1, 2))
     return float((engine(images).cpu() - expected).norm() / expected.norm())
@@ -59,6 +60,34 @@ def test_the_cudnn_graph_with_its_padded_stem_is_right_on_the_host(monkeypatch):
     network, plan = seeded_network("resnet18", num_classes=0), Plan(CPU, "cudnn", "fp16")
     assert engine_of(network, plan).channels == 4
     assert error_of(network, plan) < 1e-2
+
+
+class Branching(nn.Module):
+    def forward(self, x):
+        return x.flatten(1) if x.sum() > 0 else -x.flatten(1)
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"), [(Branching(), "cannot be traced"), (nn.Conv2d(3, 8, 1), "no convolution")]
+)
+def test_what_cannot_be_fused_runs_plain_unless_the_engine_was_named(module, cause):
+    assert engine_of(module, choose("cpu", "auto", "fp32")).plan.engine == "torch"
+    with pytest.raises(DeviceError, match=cause):
+        engine_of(module, choose("cpu", "onednn", "fp32"))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_runner_gives_each_of_many_inputs_its_own_output(device, channels):
+    module = timm.create_model("test_resnet", in_chans=channels, num_classes=3).eval()
+    reference = Reference("net", module, 45, (0.5,) * channels, (0.25,) * channels)
+    images = torch.randn(131, 45, 45, channels, generator=torch.Generator().manual_seed(0))
+    with Runner(reference, choose(device, "auto", "fp32"), 2) as runner, torch.no_grad():
+        expected = module(images.permute(0, 3, 1, 2))
+        torch.testing.assert_close(torch.from_numpy(runner(images.numpy())), expected)
+        assert runner(images.numpy()[:0]).shape == (0, 3)
+        with pytest.raises(InputError, match="must have shape"):
+            runner(images.numpy()[:, 1:])
 
 
 def test_resnet50_is_left_with_fused_layers_only():
@@ -114,7 +143,7 @@ def test_fusing_does_not_disturb_networks_on_other_threads():
             thread.join()
             return x
 
-    fusion.fuse(Pausing(), layers.OneDnnConv)
+    fusion.fuse(nn.Sequential(Pausing(), nn.Conv2d(3, 8, 1), nn.ReLU()), layers.OneDnnConv)
     assert torch.equal(outputs[0], other(torch.ones(2)))
 
 

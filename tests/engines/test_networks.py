@@ -6,7 +6,8 @@ import timm
 import torch
 
 from fastmargin import WeightsError
-from fastmargin.duv.backends.base import importance_engine
+from fastmargin.duv.backends.base import importance_engine, reference_of
+from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import choose
 from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
@@ -54,6 +55,27 @@ def test_loading_leaves_the_callers_random_state_alone():
     network = feature_network(weights)
     assert torch.equal(torch.get_rng_state(), before)
     assert network.module(torch.zeros(1, 3, 64, 64)).shape == (1, 512)
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "engine"),
+    [
+        ("test_vit", 160, "torch"),
+        ("test_convnext", 224, "torch"),
+        ("test_efficientnet", 224, "onednn"),
+        pytest.param("deit_tiny_distilled_patch16_224", 224, "torch", marks=pytest.mark.slow),
+    ],
+)
+def test_any_timm_network_gives_its_own_features(name, side, engine):
+    plain = timm.create_model(name).eval()
+    with torch.inference_mode(), torch.device("meta"):
+        network = feature_network(weights_of(name, plain.state_dict()))
+    built = Engine(reference_of(network), choose("cpu", "auto", "fp32"))
+    assert (built.side, built.plan.engine) == (side, engine)
+    images = torch.randn(2, side, side, 3)
+    plain.reset_classifier(0)
+    with torch.no_grad():
+        torch.testing.assert_close(built(images), plain(images.permute(0, 3, 1, 2)))
 
 
 def test_a_name_gains_its_tag():

@@ -24,7 +24,7 @@ def gpus(monkeypatch):
 
 def test_auto_takes_a_gpu_in_fp16(gpus):
     gpus(2)
-    assert choose("auto", "auto", "auto") == Plan(torch.device("cuda:0"), "cudnn", "fp16")
+    assert choose("auto", "auto", "auto") == Plan(torch.device("cuda:0"), "cudnn", "fp16", True)
     assert choose("cuda:1", "torch", "auto") == Plan(torch.device("cuda:1"), "torch", "fp32")
     assert choose("auto", "onednn", "fp32") == Plan(CPU, "onednn", "fp32")
 
@@ -32,7 +32,7 @@ def test_auto_takes_a_gpu_in_fp16(gpus):
 def test_auto_takes_bf16_only_where_the_hardware_has_it(gpus, monkeypatch):
     gpus(0)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    assert choose("auto", "auto", "auto") == Plan(CPU, "onednn", "fp32")
+    assert choose("auto", "auto", "auto") == Plan(CPU, "onednn", "fp32", True)
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,17 @@ _NO_OPS = (nn.Identity, nn.Dropout, nn.Dropout2d)
 _trace_lock = threading.Lock()
 
 
+class FusionError(Exception):
+    """The network must run as it is. The message says why."""
+
+
 def fuse(module: nn.Module, conv_type: type[FusedConv]) -> fx.GraphModule:
     """The same function of an evaluation-mode module, with which it shares its unfused layers."""
-    with _trace_lock:
-        graph = _Tracer().trace(module)
+    try:
+        with _trace_lock:
+            graph = _Tracer().trace(module)
+    except Exception as error:  # the network's own code runs on proxies, and may raise anything
+        raise FusionError(f"it cannot be traced ({error})") from error
     network = fx.GraphModule(module, graph)
     rewrite = _Rewrite(network, conv_type)
     for step in (
@@ -31,6 +38,8 @@ def fuse(module: nn.Module, conv_type: type[FusedConv]) -> fx.GraphModule:
     ):
         for node in list(graph.nodes):
             step(node)
+    if not rewrite.joined:
+        raise FusionError("it has no convolution with a batch norm or ReLU to fuse")
     rewrite.mark_spent_residuals()
     network.delete_all_unused_submodules()
     network.recompile()
@@ -68,6 +77,7 @@ class _Tracer(fx.Tracer):
 class _Rewrite:
     def __init__(self, network: fx.GraphModule, conv_type: type[FusedConv]) -> None:
         self.network, self.graph, self.conv_type = network, network.graph, conv_type
+        self.joined = False
 
     def drop_no_op(self, node: fx.Node) -> None:
         if isinstance(self._module(node), _NO_OPS):
@@ -99,6 +109,7 @@ class _Rewrite:
         if conv := self._open_conv(node.args[0]):
             terms: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *terms)
+            self.joined = True
             self._bypass(node)
 
     def fuse_relu(self, node: fx.Node) -> None:
@@ -106,7 +117,7 @@ class _Rewrite:
             return
         source: Any = node.args[0]
         if conv := self._open_conv(source) or self._absorb_sum(source):
-            conv.relu = True
+            conv.relu = self.joined = True
             self._bypass(node)
 
     def replace_pool(self, node: fx.Node) -> None:

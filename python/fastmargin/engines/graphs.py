@@ -2,13 +2,23 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from fastmargin.engines.engine import Engine
-from fastmargin.engines.torch_state import tuned_cudnn
+from fastmargin.engines.torch_state import default_modes, tuned_cudnn
+
+_capture_lock = threading.Lock()  # torch allows one graph capture at a time in a process
+
+
+@contextlib.contextmanager
+def building(device: torch.device) -> Iterator[None]:
+    """Around the making of replays."""
+    with _capture_lock, default_modes(), torch.cuda.device(device):
+        yield
 
 
 class Replay:
@@ -22,6 +32,7 @@ class Replay:
         self, engine: Engine, sizes: Sequence[int], stream: torch.cuda.Stream, *, search: bool
     ) -> None:
         self.engine, self.sizes, self.stream = engine, sorted(sizes), stream
+        torch.cuda.current_stream().synchronize()  # the weights, before our stream reads them
         self._pool = torch.cuda.graph_pool_handle()
         self._runs: dict[int, Callable[[], Tensor]] = {}
         with torch.cuda.stream(stream), tuned_cudnn() if search else contextlib.nullcontext():

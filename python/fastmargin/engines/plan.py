@@ -22,6 +22,7 @@ class Plan:
     device: torch.device
     engine: str
     precision: str
+    engine_is_auto: bool = False  # another may then be used, where this one cannot or is slower
 
 
 def choose(device: str | torch.device, engine: str, precision: str) -> Plan:
@@ -70,18 +71,18 @@ def _gpu_plan(index: int, engine: str, precision: str) -> Plan:
     has_cudnn = torch.backends.cudnn.is_available()
     if engine == "cudnn" and not has_cudnn:
         raise DeviceError("this torch was built without cuDNN")
-    if engine == "auto":
+    if is_auto := engine == "auto":
         engine = "cudnn" if has_cudnn else "torch"
     if precision == "auto":
         precision = "fp16" if engine == "cudnn" else "fp32"
-    return Plan(torch.device("cuda", index), engine, precision)
+    return Plan(torch.device("cuda", index), engine, precision, is_auto)
 
 
 def _cpu_plan(engine: str, precision: str) -> Plan:
     has_onednn = torch.backends.mkldnn.is_available()
     if engine == "onednn" and not has_onednn:
         raise DeviceError("this torch was built without oneDNN")
-    if engine == "auto":
+    if is_auto := engine == "auto":
         engine = "onednn" if has_onednn else "torch"
     runs_bf16 = has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     if precision == "bf16" and not runs_bf16:
@@ -90,4 +91,4 @@ def _cpu_plan(engine: str, precision: str) -> Plan:
         # oneDNN also emulates bf16 on older AVX-512 processors, more slowly than it runs fp32.
         native = runs_bf16 and torch.cpu._is_avx512_bf16_supported()
         precision = "bf16" if engine == "onednn" and native else "fp32"
-    return Plan(torch.device("cpu"), engine, precision)
+    return Plan(torch.device("cpu"), engine, precision, is_auto)

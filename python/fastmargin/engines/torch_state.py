@@ -8,6 +8,11 @@ from typing import Any, TypeAlias
 
 import torch
 
+from fastmargin.errors import InputError
+from fastmargin.ops.arrays import whole_number
+
+MAX_THREADS = 1024
+
 Change: TypeAlias = tuple[Any, str, object]  # an owner, an attribute and its value
 
 
@@ -61,6 +66,16 @@ def default_modes() -> Iterator[None]:
     """For building what outlives the call, whatever modes the calling thread is in."""
     with torch.inference_mode(False), torch.no_grad(), torch.device("cpu"):
         yield
+
+
+def thread_count(threads: int | None) -> int:
+    """By default torch's own."""
+    count = (
+        torch.get_num_threads() if threads is None else whole_number("threads", threads, least=1)
+    )
+    if count > MAX_THREADS:
+        raise InputError(f"threads must be at most {MAX_THREADS}, not {count}")
+    return count
 
 
 _thread_count_lock = threading.Lock()

@@ -1,5 +1,6 @@
 """The patch gather."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -20,8 +21,8 @@ def gather_patches(
     side: int = 224,
     *,
     dtype: Literal["float32", "bfloat16", "float16"] = "float32",
-    mean: tuple[float, float, float] = IMAGENET_MEAN,
-    std: tuple[float, float, float] = IMAGENET_STD,
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
     channel_order: ChannelOrder = "rgb",
     white_level: int = FULL_WHITE,
     out: Array | None = None,
@@ -48,8 +49,8 @@ def gather_patches(
             is_bgr(channel_order),
             whole_number("white_level", white_level),
             site.export(table),
-            mean,
-            std,
+            (mean[0], mean[1], mean[2]),
+            (std[0], std[1], std[2]),
             site.export(out),
             site.threads,
             site.stream,

@@ -10,11 +10,11 @@ from fastmargin.duv.backends.base import Backend
 from fastmargin.duv.backends.cpu import CpuBackend
 from fastmargin.duv.backends.cuda import CudaBackend
 from fastmargin.engines.plan import Plan
-from fastmargin.errors import DeviceError, InputError
+from fastmargin.engines.torch_state import thread_count
+from fastmargin.errors import DeviceError
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import whole_number
 
-MAX_THREADS = 1024
 _NO_HOST_MEMORY = re.compile(
     "can't allocate memory|bad_alloc|could not (create|execute) a primitive"
 )
@@ -26,20 +26,21 @@ def open_backend(
     features: Weights,
     importance: Weights | None,
     gpu_memory_mb: int | None = None,
+    *,
+    exact: bool = False,
 ) -> Backend:
-    """Warm and checked when it returns. `threads` defaults to torch's own count."""
-    count = (
-        torch.get_num_threads() if threads is None else whole_number("threads", threads, least=1)
-    )
-    if count > MAX_THREADS:
-        raise InputError(f"threads must be at most {MAX_THREADS}, not {count}")
+    """Warm and checked when it returns. `threads` defaults to torch's own count.
+
+    With `exact` it can also start runs in fp32. Its own `plan` says how the features are made.
+    """
+    count = thread_count(threads)
     memory_bytes = None
     if gpu_memory_mb is not None:
         memory_bytes = whole_number("gpu_memory_mb", gpu_memory_mb, least=1) << 20
     with device_errors():
         if plan.device.type == "cpu":
-            return CpuBackend(plan, count, features, importance)
-        return CudaBackend(plan, count, features, importance, memory_bytes)
+            return CpuBackend(plan, count, features, importance, exact=exact)
+        return CudaBackend(plan, count, features, importance, memory_bytes, exact=exact)
 
 
 @contextlib.contextmanager

@@ -16,9 +16,10 @@ from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
+from fastmargin.engines.reference import Reference
 from fastmargin.errors import CancelledError
 from fastmargin.io.slides.base import Threads
-from fastmargin.networks.backbones import Network, feature_network, importance_network
+from fastmargin.networks.backbones import Network, importance_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder
@@ -129,20 +130,23 @@ class Backend(ABC):
         return nullcontext()
 
     @abstractmethod
-    def start(self, job: Job) -> Run: ...
+    def start(self, job: Job, *, exact: bool = False) -> Run:
+        """An `exact` run embeds in fp32, if the backend was opened for that. Its windows need no
+        scan, and may lie on the host or the device.
+        """
 
     @abstractmethod
     def close(self) -> None: ...
 
 
-def feature_engine(weights: Weights, plan: Plan) -> Engine:
-    return _engine(feature_network(weights), plan)
+def reference_of(network: Network) -> Reference:
+    return Reference(network.name, network.module, network.side, network.mean, network.std)
 
 
 def importance_engine(weights: Weights, plan: Plan) -> Engine:
     # Always fp32: rounding can change the top class, and with it the whole map.
-    return _engine(importance_network(weights), dataclasses.replace(plan, precision="fp32"))
+    return Engine(reference_of(importance_network(weights)), in_fp32(plan))
 
 
-def _engine(network: Network, plan: Plan) -> Engine:
-    return Engine(network.name, network.module, plan, network.side, network.mean, network.std)
+def in_fp32(plan: Plan) -> Plan:
+    return dataclasses.replace(plan, precision="fp32")

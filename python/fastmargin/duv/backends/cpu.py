@@ -1,7 +1,7 @@
 """The CPU: the caller's thread scans and gathers, and each core runs a small batch of its own."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent import futures
 from typing import Any, Literal
 
@@ -13,48 +13,65 @@ from fastmargin.duv.backends import base
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
+from fastmargin.engines.runner import batches
 from fastmargin.engines.torch_state import single_threaded_workers
 from fastmargin.io.slides.base import Workers
+from fastmargin.networks.backbones import feature_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import gpu_index, to_numpy
 
-# Larger batches fall out of the cache. The first is the one that weights are laid out for.
-BATCH_SIZES = (4, 2, 1)
+BATCH = 4  # larger ones fall out of the cache
 
 
 class CpuBackend(Backend):
-    def __init__(self, plan: Plan, threads: int, features: Weights, importance: Weights | None):
-        self.plan, self.threads = plan, threads
+    def __init__(
+        self,
+        plan: Plan,
+        threads: int,
+        features: Weights,
+        importance: Weights | None,
+        *,
+        exact: bool = False,
+    ) -> None:
+        self.threads = threads
         self.workers = single_threaded_workers(threads)
         self.decoders = Workers(self.workers, threads)
+        submit = self.workers.submit
         try:
-            first = self.workers.submit(_warm, base.feature_engine, features, plan, BATCH_SIZES)
+            loaded = submit(lambda: base.reference_of(feature_network(features)))
             if importance is not None:
-                second = self.workers.submit(_warm, base.importance_engine, importance, plan, (1,))
-                self.importance = second.result()
-            self.features = first.result()
+                explaining = submit(lambda: _warm(base.importance_engine(importance, plan), 1))
+            reference = loaded.result()
+            embedding = rechecking = submit(lambda: _warm(Engine(reference, plan), BATCH))
+            if exact and plan.precision != "fp32":
+                rechecking = submit(lambda: _warm(Engine(reference, base.in_fp32(plan)), 1))
+            self.features, self.exact = embedding.result(), rechecking.result()
+            if importance is not None:
+                self.importance = explaining.result()
         except BaseException:
             self.close()
             raise
+        self.plan = self.features.plan
 
-    def start(self, job: Job) -> Run:
-        return CpuRun(job, self)
+    def start(self, job: Job, *, exact: bool = False) -> Run:
+        if not exact:
+            return CpuRun(job, self, self.features, BATCH)
+        assert self.exact.plan.precision == "fp32"
+        return CpuRun(job, self, self.exact, 1)  # in fp32, larger batches gain little
 
     def close(self) -> None:
         self.workers.shutdown(cancel_futures=True)
 
 
 class CpuRun(Run):
-    def __init__(self, job: Job, backend: CpuBackend) -> None:
+    def __init__(self, job: Job, backend: CpuBackend, engine: Engine, batch: int) -> None:
         super().__init__(job, backend, like=np.empty(0))
-        self._backend = backend
+        self._backend, self._engine, self._batch = backend, engine, batch
         self._queued: set[futures.Future[Any]] = set()
         self._heat: futures.Future[NDArray[np.float32]] | None = None
 
     def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan:
-        if gpu_index(window.pixels) is not None:
-            with self.job.watch.stage("read"):
-                window = dataclasses.replace(window, pixels=to_numpy(window.pixels))
+        window = _on_the_host(window, self.job)
         with self.job.watch.stage("scan"):
             self.totals.add(
                 window.pixels,
@@ -67,8 +84,9 @@ class CpuRun(Run):
         return lambda: (window, self.totals.counts[window.rows, window.cols])
 
     def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
-        engine, workers = self._backend.features, self._backend.threads
-        for batch in _batches(len(ids), workers if last else 1):
+        engine, workers = self._engine, self._backend.threads
+        window = _on_the_host(window, self.job)
+        for batch in batches(len(ids), self._batch, workers if last else 1):
             self._wait(until_queued=2 * workers)
             with self.job.watch.stage("gather"):
                 images = engine.new_input(batch.stop - batch.start)
@@ -88,7 +106,7 @@ class CpuRun(Run):
 
     def _embed(self, images: torch.Tensor, ids: Ids) -> None:
         with self.job.watch.stage("features"):
-            features = self._backend.features(images).numpy()
+            features = self._engine(images).numpy()
         self.job.sink(ids, features)
 
     def _explain(self, engine: Engine) -> NDArray[np.float32]:
@@ -109,20 +127,16 @@ class CpuRun(Run):
                 task.result()
 
 
-def _warm(
-    build: Callable[[Weights, Plan], Engine], weights: Weights, plan: Plan, sizes: tuple[int, ...]
-) -> Engine:
-    engine = build(weights, plan)
-    for size in sizes:
-        engine.check(size)
+def _on_the_host(window: Window, job: Job) -> Window:
+    if gpu_index(window.pixels) is None:
+        return window
+    with job.watch.stage("read"):
+        return dataclasses.replace(window, pixels=to_numpy(window.pixels))
+
+
+def _warm(engine: Engine, batch: int) -> Engine:
+    """The largest batch first, since the weights are laid out for it."""
+    while batch:
+        engine.check(batch)
+        batch //= 2
     return engine
-
-
-def _batches(count: int, workers: int) -> Iterator[slice]:
-    """They shrink towards the end, so that the workers finish together."""
-    start = 0
-    while start < count:
-        share = max(1, (count - start) // workers)
-        size = next(size for size in BATCH_SIZES if size <= share)
-        yield slice(start, start + size)
-        start += size

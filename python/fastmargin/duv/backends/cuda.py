@@ -18,24 +18,25 @@ from numpy.typing import NDArray
 
 from fastmargin.duv.backends import base
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
-from fastmargin.engines.graphs import Replay
+from fastmargin.engines.engine import Engine
+from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.kernel_check import check_kernels
 from fastmargin.engines.plan import Plan
-from fastmargin.engines.torch_state import default_modes
+from fastmargin.engines.reference import Reference
 from fastmargin.errors import DeviceError
+from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import dtype_name, gpu_index, to_numpy
 from fastmargin.ops.images import copy_image
 
 GRAPH_SIZES: tuple[int, ...] = (4, 16, 32, 64, 96, 128)
 FIRST_BATCHES = (32, 64)  # small, so that the GPU starts early
+EXACT_BATCH = 4  # a recheck takes few patches, and this keeps its memory small
 WINDOW_BYTES = 16 * 2**20
 # These bound the memory in flight, whatever the slide's size.
 MAX_WINDOWS = 16
 MAX_BATCHES = 8
 _WORKSPACE_BYTES = 128 * 2**20
-
-_building = threading.Lock()  # torch allows one graph capture at a time in a process
 
 
 class CudaBackend(Backend):
@@ -46,23 +47,35 @@ class CudaBackend(Backend):
         features: Weights,
         importance: Weights | None,
         memory_bytes: int | None = None,
+        *,
+        exact: bool = False,
     ) -> None:
-        self.plan, self.threads, self.decoders = plan, threads, threads
+        self.threads = self.decoders = threads
         self._turn = threading.Lock()  # runs share the graphs' input
-        with _building, default_modes(), torch.cuda.device(plan.device):
+        with building(plan.device):
             check_kernels(plan.device)
             reserved_before = torch.cuda.memory_reserved()
-            self.features = base.feature_engine(features, plan)
+            reference = base.reference_of(feature_network(features))
+            self.features = Engine(reference, plan)
+            self.plan = self.features.plan
+            needs_twin = exact and plan.precision != "fp32"
+            others = [(reference, EXACT_BATCH)] if needs_twin else []
             if importance is not None:
-                self.importance = base.importance_engine(importance, plan)
-            torch.cuda.current_stream().synchronize()  # the weights, before our streams read them
+                explainer = base.reference_of(importance_network(importance))
+                self.importance = Engine(explainer, base.in_fp32(plan))
+                others.append((explainer, 1))
 
             sizes, self.max_windows = GRAPH_SIZES, MAX_WINDOWS
             if memory_bytes is not None:
-                sizes, self.max_windows = self._fit(memory_bytes)
+                sizes, self.max_windows = self._fit(memory_bytes, reference, others)
             search = memory_bytes is None  # cuDNN's search for algorithms takes what is free
             self.upload = torch.cuda.Stream(priority=-1)
-            self.embed = Replay(self.features, sizes, torch.cuda.Stream(), search=search)
+            self.embed = self.exact = Replay(
+                self.features, sizes, torch.cuda.Stream(), search=search
+            )
+            if needs_twin:
+                twin = Engine(reference, base.in_fp32(plan))
+                self.exact = Replay(twin, (EXACT_BATCH,), self.embed.stream, search=False)
             self.explain: Replay | None = None
             if self.importance is not None:
                 urgent = torch.cuda.Stream(priority=-1)
@@ -72,13 +85,15 @@ class CudaBackend(Backend):
             if memory_bytes is not None and used > memory_bytes:
                 raise _too_little(memory_bytes, used)
 
-    def _fit(self, memory_bytes: int) -> tuple[tuple[int, ...], int]:
+    def _fit(
+        self, memory_bytes: int, features: Reference, in_fp32: list[tuple[Reference, int]]
+    ) -> tuple[tuple[int, ...], int]:
         """The graph sizes and the number of windows that should fit. The caller measures."""
-        # Four maps are alive at once: in the graphs' pool, and in the run before capture.
-        per_patch = 2 * 4 * self.features.largest_map_bytes
-        fixed = 2 * self.features.weight_bytes + _WORKSPACE_BYTES
-        if self.importance is not None:
-            fixed += 2 * self.importance.weight_bytes + 2 * 4 * self.importance.largest_map_bytes
+        weights, per_patch = _footprint(features, self.features.dtype)
+        fixed = weights + _WORKSPACE_BYTES
+        for reference, batch in in_fp32:
+            weights, per_image = _footprint(reference, torch.float32)
+            fixed += weights + batch * per_image
         for count in range(len(GRAPH_SIZES), 0, -1):
             sizes = GRAPH_SIZES[:count]
             windows = max(1, MAX_WINDOWS * sizes[-1] // GRAPH_SIZES[-1])
@@ -96,8 +111,9 @@ class CudaBackend(Backend):
         finally:
             self._turn.release()
 
-    def start(self, job: Job) -> Run:
-        return CudaRun(job, self)
+    def start(self, job: Job, *, exact: bool = False) -> Run:
+        assert not exact or self.exact.engine.plan.precision == "fp32"
+        return CudaRun(job, self, self.exact if exact else self.embed, scanned=not exact)
 
     def close(self) -> None:
         """Graphs and buffers go back to torch's allocator when this object is dropped."""
@@ -106,7 +122,8 @@ class CudaBackend(Backend):
 class CudaRun(Run):
     lookahead = 1
 
-    def __init__(self, job: Job, backend: CudaBackend) -> None:
+    def __init__(self, job: Job, backend: CudaBackend, replay: Replay, *, scanned: bool) -> None:
+        self._replay, self._scanned = replay, scanned
         self._backend, self._device = backend, backend.plan.device
         with torch.cuda.stream(backend.upload):
             super().__init__(job, backend, like=backend.embed.input)
@@ -114,7 +131,7 @@ class CudaRun(Run):
         # Each window is kept until the gather that reads it has run.
         self._windows: deque[tuple[torch.cuda.Event, Window]] = deque()
         self._batches: deque[tuple[torch.cuda.Event, Ids, torch.Tensor]] = deque()
-        largest = backend.embed.sizes[-1]
+        largest = replay.sizes[-1]
         first = (size for size in FIRST_BATCHES if size < largest)
         self._targets = itertools.chain(first, itertools.repeat(largest))
         self._target = next(self._targets)
@@ -139,12 +156,8 @@ class CudaRun(Run):
                 yield Window(pixels, rows, cols, ys.start, xs.start, window.channel_order)
 
     def scan(self, window: Window, sign: Literal[1, -1] = 1) -> PendingScan:
-        stream = self._backend.upload
-        if self._is_resident(window):
-            stream.wait_stream(torch.cuda.current_stream(self._device))
-        else:
-            window = self._upload(window)
-        with self._on(stream, "scan") as scanned:
+        window = self._on_the_device(window)
+        with self._on(self._backend.upload, "scan") as scanned:
             self.totals.add(
                 window.pixels, x=window.x, y=window.y, channel_order=window.channel_order, sign=sign
             )
@@ -157,8 +170,11 @@ class CudaRun(Run):
         return wait
 
     def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
-        # The host has waited for this window's scan, so every stream may read its pixels.
-        replay, done = self._backend.embed, 0
+        replay, done = self._replay, 0
+        # Once the host has waited for a window's scan, every stream may read its pixels.
+        if not self._scanned:
+            window = self._on_the_device(window)
+            replay.stream.wait_stream(self._backend.upload)
         while done < len(ids):
             self.job.stop_if_cancelled()
             filled = len(self._gathered)
@@ -210,7 +226,11 @@ class CudaRun(Run):
         index = gpu_index(window.pixels)
         return index is not None and index == self._device.index
 
-    def _upload(self, window: Window) -> Window:
+    def _on_the_device(self, window: Window) -> Window:
+        """The upload stream may read the pixels of the window that this gives."""
+        if self._is_resident(window):
+            self._backend.upload.wait_stream(torch.cuda.current_stream(self._device))
+            return window
         height, width, _ = window.pixels.shape
         with self.job.watch.stage("upload"):
             # Rows of a multiple of four pixels let the scan load whole words.
@@ -227,7 +247,7 @@ class CudaRun(Run):
         return dataclasses.replace(window, pixels=pixels, channel_order="rgb")
 
     def _launch(self) -> None:
-        replay = self._backend.embed
+        replay = self._replay
         with self._on(replay.stream, "features") as finished:
             features = _download(replay(len(self._gathered)))
         self._batches.append((finished, self._gathered, features))
@@ -249,6 +269,13 @@ class CudaRun(Run):
             yield end
             end.record(stream)
         self._spans.append((stage, start, end))
+
+
+def _footprint(reference: Reference, dtype: torch.dtype) -> tuple[int, int]:
+    """Bytes for the weights, and for each image of a batch."""
+    # Four maps are alive at once: in the graphs' pool, and in the run before capture.
+    values = 2 * reference.weight_count(), 2 * 4 * reference.largest_map()
+    return values[0] * dtype.itemsize, values[1] * dtype.itemsize
 
 
 def _in_flight(windows: int) -> int:

@@ -1,0 +1,87 @@
+"""Many inputs through one network, on every core or through CUDA graphs."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fastmargin.engines.engine import Engine
+from fastmargin.engines.graphs import Replay, building
+from fastmargin.engines.plan import Plan
+from fastmargin.engines.reference import Reference
+from fastmargin.engines.torch_state import single_threaded_workers, thread_count
+from fastmargin.errors import InputError
+
+# Pixels in a batch. Larger ones fall out of a core's cache, and fill a GPU no better.
+_CPU_PIXELS, _GPU_PIXELS = 4 * 224**2, 128 * 224**2
+
+
+class Runner:
+    """Warm and checked when made. `plan` says how it runs. Safe from several threads."""
+
+    def __init__(self, reference: Reference, plan: Plan, threads: int | None = None) -> None:
+        self.threads = thread_count(threads)
+        self._engine = Engine(reference, plan)
+        self.plan = self._engine.plan
+        self._shape = (reference.side, reference.side, len(reference.mean))
+        self._output_shape = tuple(reference.expected.shape[1:])
+        on_cpu = plan.device.type == "cpu"
+        self._batch = max(1, (_CPU_PIXELS if on_cpu else _GPU_PIXELS) // reference.side**2)
+        self._replay: Replay | None = None
+        self._turn = threading.Lock()
+        with contextlib.ExitStack() as self._held:
+            if on_cpu:
+                self._workers = self._held.enter_context(single_threaded_workers(self.threads))
+                self._workers.submit(self._engine.check, self._batch).result()
+            else:
+                with building(plan.device):
+                    sizes = sorted({max(1, self._batch // 8), self._batch})
+                    self._replay = Replay(self._engine, sizes, torch.cuda.Stream(), search=True)
+            self._held = self._held.pop_all()
+
+    def __call__(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The outputs for N × side × side × channels, already normalised, in their order."""
+        if images.shape[1:] != self._shape:
+            raise InputError(f"each input must have shape {self._shape}, not {images.shape[1:]}")
+        out = np.empty((len(images), *self._output_shape), np.float32)
+
+        def fill(rows: slice) -> None:
+            batch = torch.from_numpy(np.array(images[rows], np.float32))
+            out[rows] = self._run(batch).numpy()
+
+        if self._replay is None:
+            list(self._workers.map(fill, batches(len(images), self._batch, self.threads)))
+        else:
+            for rows in batches(len(images), self._batch, 1):
+                fill(rows)
+        return out
+
+    def close(self) -> None:
+        self._held.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, batch: torch.Tensor) -> torch.Tensor:
+        if self._replay is None:
+            return self._engine(self._engine.input_of(batch))
+        with self._turn, torch.cuda.stream(self._replay.stream):
+            self._replay.input[: len(batch), ..., : self._shape[2]] = batch.to(self.plan.device)
+            return self._replay(len(batch)).cpu()
+
+
+def batches(count: int, largest: int, workers: int) -> Iterator[slice]:
+    """`largest`, halved as needed towards the end so that the workers finish together."""
+    start, size = 0, largest
+    while start < count:
+        while size > max(1, (count - start) // workers):
+            size //= 2
+        yield slice(start, start + size)
+        start += size
