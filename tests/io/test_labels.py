@@ -19,7 +19,7 @@ EXPECTED = [("a b.png", "benign", "007"), ("é.png", "malignant", "8")]
 def read(tmp_path):
     (tmp_path / "in").mkdir()
     for name, _, _ in EXPECTED:
-        (tmp_path / "in" / name).touch()
+        (tmp_path / "in" / name).write_text(name)
 
     def read(content):
         path = tmp_path / "labels.csv"

@@ -1,86 +1,183 @@
-"""Tables as spreadsheets save them."""
+"""Tables as spreadsheets save them: CSV or xlsx."""
 
 import contextlib
 import csv
 import io
 import itertools
+import math
 import os
-from collections.abc import Collection, Iterator
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from fastmargin.errors import InputError
+from fastmargin.io.paths import find_path
 
 MAX_BYTES = 64 * 2**20
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 100
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_NUMBER = re.compile(r"[+-]?(?:\d+|\d*([.,])\d+|\d+\.)(?:e[+-]?\d+)?", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+Record: TypeAlias = tuple[int, list[str]]  # a line's number and its cells
 
 
 @dataclass(frozen=True)
 class Row:
     table: Path
-    line: int
-    cells: dict[str, str]  # by lower-case column name, stripped; "" where absent
+    place: str  # as the user finds it again: "line 4"
+    cells: dict[str, str]  # by `column_name`, stripped; "" where absent
+    decimal_mark: str = "."  # "" where the table does not show it
 
     def error(self, cause: str) -> InputError:
-        return InputError(f"{self.table}, line {self.line}: {cause}")
+        return InputError(f"{self.table}, {self.place}: {cause}")
+
+    def number(self, column: str) -> float:
+        """A finite number, with a decimal point or comma."""
+        text = self.cells[column].replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
+            raise self.error(f"{column} must be a plain number, not {text!r}")
+        if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] != self.decimal_mark:
+            whole = text.replace(match[1], "")
+            raise self.error(
+                f"{column} {text} could be {whole} or {value}; write {whole} or {text}0"
+            )
+        return value
+
+    def path(self, column: str) -> Path:
+        """A file or folder that exists. A relative path starts at the table's folder."""
+        if not self.cells[column]:
+            raise self.error(f"the {column} is not named")
+        try:
+            return find_path(self.table.parent, self.cells[column])
+        except InputError as error:
+            raise self.error(str(error)) from error
+
+
+def column_name(heading: str) -> str:
+    """`Pixel size (µm)` is `pixel_size_um`."""
+    text = unicodedata.normalize("NFKC", heading).casefold().replace("μ", "u")
+    return re.sub(r"[\W_]+", "_", text).strip("_")
 
 
 def read_table(
     path: str | os.PathLike[str], required: Collection[str], optional: Collection[str] = ()
 ) -> list[Row]:
-    """The rows under the header, which is the first row to name every required column."""
+    """The rows under the header, which is the first row to name every required column.
+
+    A row holds every named column, and the `optional` ones even where the table lacks them.
+    """
     table = Path(path)
-    text = _text(table)
-    for separator in _SEPARATORS:
-        records = _records(table, text, separator)
-        if names := _header(records, required):
-            wanted = [*required, *optional]
-            if repeated := [name for name in wanted if names.count(name) > 1]:
-                raise InputError(f"{table}: two columns are named {repeated[0]!r}")
-            return list(_rows(table, records, names, wanted))
-    raise InputError(f"{table}: no header row names the columns {' and '.join(required)}")
+    data = _bytes(table)
+    read = _from_workbook if data.startswith(_ZIP) else _from_text
+    if (found := read(table, data, required)) is None:
+        columns = "columns" if len(required) > 1 else "column"
+        raise InputError(f"{table}: no header row names the {columns} {' and '.join(required)}")
+    names, wanted = found.names, [*required, *optional]
+    if repeated := [name for name in wanted if names.count(name) > 1]:
+        raise InputError(f"{table}: two columns are named {repeated[0]!r}")
+    rows = []
+    for line, cells in found.records:
+        named = dict.fromkeys([*names, *wanted], "") | dict(zip(names, cells, strict=False))
+        named.pop("", None)
+        row = Row(table, f"{found.place} {line}", named, found.decimal_mark)
+        if found.separator and any(cells[len(names) :]):
+            raise row.error("more cells than the header has; quote a cell that holds the separator")
+        # Where tables were joined, the header comes again.
+        if not all(column_name(row.cells[name]) == name for name in required):
+            rows.append(row)
+    return rows
 
 
-def _header(records: Iterator[tuple[int, list[str]]], required: Collection[str]) -> list[str]:
+@dataclass(frozen=True)
+class _Body:
+    names: list[str]
+    records: list[Record]
+    place: str = "line"
+    separator: str = ""
+    decimal_mark: str = "."
+
+
+def _bytes(table: Path) -> bytes:
+    try:
+        with table.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{table}: cannot read the table: {error.strerror}") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{table}: a table may take at most {MAX_BYTES // 2**20} MiB")
+    if data.startswith(_OLD_EXCEL):
+        raise InputError(f"{table}: an xls or password-protected workbook; save it as plain xlsx")
+    return data
+
+
+def _header(records: Iterator[Record], required: Collection[str]) -> list[str]:
     with contextlib.suppress(InputError):  # quotes that make no sense with this separator
         for _, cells in itertools.islice(records, _HEADER_SEARCH_ROWS):
-            if set(required) <= set(names := [cell.lower() for cell in cells]):
+            if set(required) <= set(names := [column_name(cell) for cell in cells]):
                 return names
     return []
 
 
-def _text(table: Path) -> str:
+def _filled(records: Iterable[Record]) -> Iterator[Record]:
+    for line, record in records:
+        if any(cells := [cell.strip().strip("\u200b\ufeff") for cell in record]):
+            yield line, cells
+
+
+def _from_workbook(table: Path, data: bytes, required: Collection[str]) -> _Body | None:
+    from fastmargin.io.workbooks import read_sheets  # openpyxl is slow to import
+
+    bodies = {}
+    for title, rows in read_sheets(table).items():
+        records = _filled(enumerate(rows, 1))
+        if (names := _header(records, required)) and (rest := list(records)):
+            bodies[title] = _Body(names, rest, f"sheet {title!r} row")
+    if len(bodies) > 1:
+        raise InputError(
+            f"{table}: the sheets {' and '.join(map(repr, bodies))} each hold such a table; "
+            "join them, or hide all but one"
+        )
+    return next(iter(bodies.values()), None)
+
+
+def _from_text(table: Path, data: bytes, required: Collection[str]) -> _Body | None:
     try:
-        if table.stat().st_size > MAX_BYTES:
-            raise InputError(f"{table}: a table may take at most {MAX_BYTES // 2**20} MiB")
-        return table.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{table}: cannot read the table: {error.strerror}") from error
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{table}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+    readings = {each: _filled(_records(table, text, each)) for each in _SEPARATORS}
+    headers = {each: _header(records, required) for each, records in readings.items()}
+    separator = max(headers, key=lambda each: len(headers[each]))
+    if not headers[separator]:
+        return None
+    records = list(readings[separator])
+    return _Body(headers[separator], records, "line", separator, _decimal_mark(records, separator))
 
 
-def _records(table: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(table: Path, text: str, separator: str) -> Iterator[Record]:
+    lines = io.StringIO(text, newline=None)
     # Strict, or an unclosed quote would swallow every row after it.
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
-                yield line, cells
+            yield line, record
             line = reader.line_num + 1
     except csv.Error as error:
-        raise Row(table, line, {}).error(f"a quotation mark is out of place ({error})") from error
+        cause = f"a quotation mark is out of place ({error})"
+        raise Row(table, f"line {line}", {}).error(cause) from error
 
 
-def _rows(
-    table: Path, records: Iterator[tuple[int, list[str]]], names: list[str], wanted: list[str]
-) -> Iterator[Row]:
-    for line, cells in records:
-        named = dict(zip(names, cells, strict=False))
-        row = Row(table, line, {name: named.get(name, "") for name in wanted})
-        if any(cells[len(names) :]):
-            raise row.error("more cells than the header has; quote a cell that holds the separator")
-        if [cell.lower() for cell in cells] != names:  # a header repeated where tables were joined
-            yield row
+def _decimal_mark(records: list[Record], separator: str) -> str:
+    """The mark of the numbers that can be read only one way, which settles such as 1,250."""
+    numbers = (_NUMBER.fullmatch(cell) for _, cells in records for cell in cells)
+    marks = {n[1] for n in numbers if n and n[1] and not _MAYBE_THOUSANDS.fullmatch(n[0])}
+    if not marks and separator != ";":
+        return "."
+    return marks.pop() if len(marks) == 1 else ""
