@@ -62,3 +62,23 @@ def relu_max_pool(maps):
     padded = np.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2))
     return windows[:, ::2, ::2].max(axis=(-2, -1), initial=0)
+
+
+def texture(cell, patch_size=400, threshold=5):
+    height, width, _ = cell.shape
+    y, x = np.ix_(np.arange(1, 32, 2) * height // 32, np.arange(1, 128, 2) * width // 128)
+
+    def at(down, across):
+        return cell[(y + down).clip(0, height - 1), (x + across).clip(0, width - 1)].astype(int)
+
+    def detail(down, across):
+        return abs(2 * at(0, 0) - at(down, across) - at(-down, -across))
+
+    fine, coarse = (max(low, int(n * patch_size / 400 + 0.5)) for low, n in ((1, 3), (2, 12)))
+    columns = [np.ones((16, 64), int), at(0, 0), at(0, 0).max(2) >= 254]
+    columns += [
+        detail(0, coarse) + detail(coarse, 0),
+        detail(0, fine).sum(2),
+        detail(fine, 0).sum(2),
+    ]
+    return np.dstack(columns)[foreground_fraction(at(0, 0), 1, threshold) > 0].sum(0)

@@ -7,6 +7,7 @@
 #include "max_pool/max_pool.h"
 #include "region_means/region_means.h"
 #include "scan/scan.h"
+#include "texture/texture.h"
 
 namespace fastmargin {
 namespace {
@@ -69,6 +70,18 @@ void define(py::module_& m) {
       },
       "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
       "counts"_a, "sums"_a, "levels"_a, "sign"_a, "threads"_a, "stream"_a);
+
+  m.attr("TEXTURE_SUMS") = int{kTextureSums};
+  m.def(
+      "texture",
+      [](Capsule window, bool bgr, int64_t white_level, Pair origin, Pair size, int64_t patch_size,
+         int64_t threshold, Capsule sums, int sign, int threads, uintptr_t stream) {
+        without_gil(texture, input(window), PixelFormat{bgr, white_level},
+                    Placement{origin.first, origin.second, size.first, size.second}, patch_size,
+                    threshold, output(sums), sign, context(threads, stream));
+      },
+      "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
+      "sums"_a, "sign"_a, "threads"_a, "stream"_a);
 
   m.def(
       "gather",

@@ -5,6 +5,7 @@ _Capsule: TypeAlias = object  # of a versioned DLPack tensor
 _Pair: TypeAlias = tuple[int, int]
 
 WITH_CUDA: bool
+TEXTURE_SUMS: int
 
 def supported_isas() -> list[str]: ...
 def active_isa() -> str: ...
@@ -23,6 +24,19 @@ def scan(
     counts: _Capsule,
     sums: _Capsule | None,
     levels: _Capsule | None,
+    sign: int,
+    threads: int,
+    stream: int,
+) -> None: ...
+def texture(
+    window: _Capsule,
+    bgr: bool,
+    white_level: int,
+    origin: _Pair,
+    size: _Pair,
+    patch_size: int,
+    threshold: int,
+    sums: _Capsule,
     sign: int,
     threads: int,
     stream: int,

@@ -13,6 +13,7 @@
 #include "max_pool/max_pool.h"
 #include "region_means/region_means.h"
 #include "scan/scan.h"
+#include "texture/texture.h"
 
 namespace fastmargin {
 namespace {
@@ -107,6 +108,20 @@ bool scan_agrees() {
   });
 }
 
+bool texture_agrees() {
+  const int64_t height = between(1, 120), width = between(1, 120), patch_size = between(30, 600);
+  const int64_t threshold = between(60, 180);
+  const Buffer image = random_image(height, width);
+  const PixelFormat format = random_format();
+  return back_ends_agree([&](Device device, const Context& context) {
+    Buffer sums(DType::kInt64,
+                {cells(height, patch_size).parts, cells(width, patch_size).parts, kTextureSums});
+    texture(image.on(device), format, {0, 0, height, width}, patch_size, threshold, sums.on(device),
+            -1, context);
+    return sums.bytes;
+  });
+}
+
 DType random_float_type() {
   constexpr DType kTypes[] = {DType::kFloat32, DType::kBFloat16, DType::kFloat16};
   return kTypes[between(0, 2)];
@@ -169,6 +184,7 @@ bool max_pool_agrees() {
 int main() {
   using namespace fastmargin;
   const std::pair<const char*, bool (*)()> ops[] = {{"scan", scan_agrees},
+                                                    {"texture", texture_agrees},
                                                     {"gather", gather_agrees},
                                                     {"region_means", region_means_agree},
                                                     {"max_pool", max_pool_agrees}};

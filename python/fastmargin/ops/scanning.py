@@ -21,6 +21,8 @@ class Scan:
     sums: Array | None  # side × side × 3: R, G and B under each pixel of the overview
     # Of uint16 samples: how many lie between a quarter of white and white, and how many past it.
     levels: Array
+    # rows × cols × the sums of kernels/texture. With it, every window must be whole cells.
+    texture: Array | None
 
     @classmethod
     def blank(
@@ -32,10 +34,11 @@ class Scan:
         threshold: int = 5,
         overview_side: int | None = 224,
         white_level: int = FULL_WHITE,
+        texture: bool = False,
     ) -> Self:
         """Zero totals, of the kind and on the device of the array `like`."""
         with site_of(like, None) as site:
-            sums = None
+            shape, sums = grid_shape(size, patch_size), None
             if overview_side is not None:
                 side = whole_number("overview_side", overview_side, least=1)
                 sums = site.zeros((side, side, 3), "int64")
@@ -44,9 +47,10 @@ class Scan:
                 patch_size=patch_size,
                 threshold=whole_number("threshold", threshold),
                 white_level=whole_number("white_level", white_level),
-                counts=site.zeros(grid_shape(size, patch_size), "int64"),
+                counts=site.zeros(shape, "int64"),
                 sums=sums,
                 levels=site.zeros((2,), "int64"),
+                texture=site.zeros((*shape, _core.TEXTURE_SUMS), "int64") if texture else None,
             )
 
     def add(
@@ -65,7 +69,7 @@ class Scan:
         """
         image_size(window)
         with site_of(self.counts, threads) as site:
-            _core.scan(
+            source = (
                 site.export(window),
                 is_bgr(channel_order),
                 self.white_level,
@@ -73,6 +77,11 @@ class Scan:
                 self.size,
                 self.patch_size,
                 self.threshold,
+            )
+            if self.texture is not None:
+                _core.texture(*source, site.export(self.texture), sign, site.threads, site.stream)
+            _core.scan(
+                *source,
                 site.export(self.counts),
                 None if self.sums is None else site.export(self.sums),
                 site.export(self.levels),
