@@ -4,6 +4,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from fastmargin import InputError
+from fastmargin.io.slides import open_channel
 from tests.io.slides.helpers import noise, read, refusal
 
 STACK = noise(channels=4, dtype=np.uint16)
@@ -125,3 +127,24 @@ def test_an_unexplained_fourth_channel_is_ambiguous(tmp_path):
     tifffile.imwrite(path, image, photometric="rgb", extrasamples=["unspecified"])
     assert "2 (blue), 3 (unnamed)" in refusal(path)
     np.testing.assert_array_equal(read(path, channels=[0, 1, 2]), image[..., :3])
+
+
+def one_channel(path, channel=None):
+    with open_channel(path, channel) as slide:
+        return np.concatenate([band.pixels for band in slide.bands([0, slide.height], 1)])
+
+
+def test_one_channel_of_several_must_be_chosen(stack):
+    np.testing.assert_array_equal(one_channel(stack, "eosin"), STACK[..., 1:2])
+    with pytest.raises(InputError, match=r"1 \(Eosin\).*--channel$"):
+        one_channel(stack)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_grey_or_rgb_needs_no_choice_of_channel_and_lies_over_black(tmp_path, count):
+    pixels = noise(channels=count + 1)
+    pixels[..., -1] = 255
+    pixels[:9, :, -1] = 0
+    Image.fromarray(pixels).save(tmp_path / "field.png")
+    expected = pixels[..., :-1] * (pixels[..., -1:] > 0)
+    np.testing.assert_array_equal(one_channel(tmp_path / "field.png"), expected)

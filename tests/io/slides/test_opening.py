@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fastmargin import MissingExtraError
 from fastmargin.errors import InputError
 from fastmargin.io.slides import open_slide
 from tests.io.slides.helpers import assert_close, noise, ramps, read, refusal
@@ -118,7 +119,8 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch, extra, li
     WRITERS[extra](tmp_path / "slide", ramps())
     monkeypatch.setitem(sys.modules, library, None)
     monkeypatch.delitem(sys.modules, f"fastmargin.io.slides.formats.{extra}", raising=False)
-    assert f"pip install 'fastmargin[{extra}]'" in refusal(tmp_path / "slide")
+    with pytest.raises(MissingExtraError, match=rf"slide: .*pip install 'fastmargin\[{extra}\]'"):
+        open_slide(tmp_path / "slide")
 
 
 def test_only_the_reader_in_use_is_imported(tmp_path):

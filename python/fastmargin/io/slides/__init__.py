@@ -1,6 +1,6 @@
 """Slides from files and arrays, read in bands of rows."""
 
 from fastmargin.io.slides.base import Band, Slide
-from fastmargin.io.slides.opening import open_slide
+from fastmargin.io.slides.opening import open_channel, open_slide
 
-__all__ = ["Band", "Slide", "open_slide"]
+__all__ = ["Band", "Slide", "open_channel", "open_slide"]

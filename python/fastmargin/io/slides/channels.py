@@ -16,7 +16,7 @@ _MOST_LISTED = 64
 def choose_channels(names: Sequence[str], choice: ChannelChoice | None) -> Picks:
     """The stored channels to show as red, green and blue."""
     if choice is None:
-        if sorted(name.casefold() for name in names if name != "alpha") != sorted(RGB):
+        if not _is_rgb(names):
             example = {1: "0,0,0", 2: "0,1,none"}.get(len(names), "0,1,2")
             raise InputError(
                 f"the colours are ambiguous: {_listing(names)}; choose red, green and blue by "
@@ -31,6 +31,24 @@ def choose_channels(names: Sequence[str], choice: ChannelChoice | None) -> Picks
     if picks == (None, None, None):
         raise InputError("channels leaves all three colours empty")
     return picks
+
+
+def choose_channel(names: Sequence[str], choice: str | int | None) -> Picks:
+    """The one stored channel to measure; all three of an RGB file, which may hold grey."""
+    if (pick := _find(names, choice)) is not None:
+        return (pick,)
+    if _is_rgb(names):
+        return choose_channels(names, None)
+    picks = tuple(index for index, name in enumerate(names) if name != "alpha")
+    if len(picks) != 1:
+        raise InputError(
+            f"{_listing(names)}; choose one by name or index with channel= or --channel"
+        )
+    return picks
+
+
+def _is_rgb(names: Sequence[str]) -> bool:
+    return sorted(name.casefold() for name in names if name != "alpha") == sorted(RGB)
 
 
 def _find(names: Sequence[str], wanted: str | int | None) -> int | None:
@@ -65,11 +83,11 @@ def copy_channels(source: Pixels, target: Pixels, picks: Picks, first_channel: i
 
 
 def over_black(rgba: Pixels) -> Pixels:
-    """The colours as they look on a black background."""
+    """The colours as they look on a black background. Opacity is the last channel."""
     opaque = np.iinfo(rgba.dtype).max
-    if rgba[..., 3].min() == opaque:
-        return rgba[..., :3]
-    rgb = np.empty((*rgba.shape[:2], 3), rgba.dtype)
+    if rgba[..., -1].min() == opaque:
+        return rgba[..., :-1]
+    rgb = np.empty(rgba[..., :-1].shape, rgba.dtype)
     for source, target in zip(rgba, rgb, strict=True):  # by rows, to keep the products small
-        target[...] = (source[:, :3] * source[:, 3:].astype(np.uint32) + opaque // 2) // opaque
+        target[...] = (source[:, :-1] * source[:, -1:].astype(np.uint32) + opaque // 2) // opaque
     return rgb

@@ -3,7 +3,8 @@
 import numpy as np
 import simplejpeg
 
-from fastmargin.io.slides.raster import Pixels, damaged
+from fastmargin.io.failures import damaged
+from fastmargin.io.slides.raster import Pixels
 
 # An Adobe segment, which says that the components are RGB. A decoder otherwise assumes YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"

@@ -4,15 +4,16 @@ import contextlib
 import os
 import stat
 import weakref
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 
 from fastmargin.errors import InputError
+from fastmargin.io.failures import naming_the_file
 from fastmargin.io.slides.base import Band, Slide, Threads
-from fastmargin.io.slides.channels import ChannelChoice, choose_channels, over_black
+from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
-from fastmargin.io.slides.raster import Picks, Pixels, damaged
+from fastmargin.io.slides.raster import Picks, Pixels
 from fastmargin.io.writers import has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
 
@@ -31,19 +32,20 @@ _TURNS = {
 class FileSlide(Slide):
     """Each pass opens the file afresh, so passes share nothing and an idle slide holds nothing."""
 
+    source: str
     channels: Picks
 
     def __init__(
         self,
         source: str,
-        channels: ChannelChoice | None,
+        choose: Callable[[Sequence[str]], Picks],
         channel_order: ChannelOrder,
         pixel_size_um: float | None,
     ) -> None:
         self.source = source
         self._path = Path(source).absolute()
         self._passes: weakref.WeakSet[Generator[Band, None, None]] = weakref.WeakSet()
-        with self._naming_the_file():
+        with naming_the_file(self.source):
             if is_bgr(channel_order):
                 raise InputError("channel_order='bgr' is for arrays; a file states its own order")
             self.source_version = _version_of(self._path)
@@ -51,7 +53,7 @@ class FileSlide(Slide):
             if self.has_unwritten_space and writers_of(self._path) - {os.getpid()}:
                 raise InputError("the file is still being written by another process")
             with open_raster(self._path) as raster:
-                self.channels = choose_channels(raster.channels, channels)
+                self.channels = choose(raster.channels)
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
@@ -70,7 +72,7 @@ class FileSlide(Slide):
             bands.close()
 
     def _read(self, edges: Sequence[int], threads: Threads) -> Generator[Band, None, None]:
-        with self._naming_the_file(), self._unchanged(), open_raster(self._path) as raster:
+        with naming_the_file(self.source), self._unchanged(), open_raster(self._path) as raster:
             picks = self.channels if raster.alpha is None else (*self.channels, raster.alpha)
             # The top of a turned image may be stored last, so it is read whole.
             cuts = [0, raster.height] if self._turn else [int(edge) for edge in edges]
@@ -95,13 +97,6 @@ class FileSlide(Slide):
             self._check_unchanged()
             raise
 
-    @contextlib.contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # decoders raise every kind of exception on damaged data
-            raise InputError(f"{self.source}: {' '.join(_cause(error).split())}") from error
-
 
 def _version_of(path: Path) -> tuple[int, int]:
     status = path.stat()
@@ -112,20 +107,6 @@ def _version_of(path: Path) -> tuple[int, int]:
     if status.st_size == 0:
         raise InputError("the file is empty")
     return status.st_size, status.st_mtime_ns
-
-
-def _cause(error: Exception) -> str:
-    match error:
-        case InputError():
-            return str(error)
-        case FileNotFoundError():
-            return "no such file"
-        case OSError(strerror=str(reason)):
-            return f"the file cannot be read ({reason})"
-        case MemoryError():
-            return "there is not enough memory to decode it; a tiled TIFF needs far less"
-        case _:
-            return str(damaged(str(error) or type(error).__name__))
 
 
 def _turned(pixels: Pixels, transpose: bool, down: int, across: int) -> Pixels:

@@ -10,9 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Band, Threads, Workers
 from fastmargin.io.slides.channels import copy_channels
-from fastmargin.io.slides.raster import Picks, Pixels, Rows, damaged
+from fastmargin.io.slides.raster import Picks, Pixels, Rows
 
 JOB_PIXELS = 1 << 20  # enough work to hide the cost of handing it to a thread
 AHEAD_PIXELS = 1 << 25  # how far decoding may run ahead of the consumer

@@ -1,10 +1,11 @@
 """The one way in."""
 
+import functools
 import os
 
 from fastmargin.errors import InputError
 from fastmargin.io.slides.base import Slide
-from fastmargin.io.slides.channels import ChannelChoice
+from fastmargin.io.slides.channels import ChannelChoice, choose_channel, choose_channels
 from fastmargin.io.slides.file import FileSlide
 from fastmargin.io.slides.memory import ArraySlide
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
@@ -25,7 +26,8 @@ def open_slide(
     leaves a colour black. `channel_order` describes an array. `pixel_size_um` overrides the file's.
     """
     if isinstance(source, str | os.PathLike):
-        return FileSlide(os.fsdecode(source), channels, channel_order, pixel_size_um)
+        choose = functools.partial(choose_channels, choice=channels)
+        return FileSlide(os.fsdecode(source), choose, channel_order, pixel_size_um)
     try:
         library(source)
     except InputError:
@@ -38,3 +40,17 @@ def open_slide(
     if pixel_size_um is not None:
         slide.pixel_size_um = checked_pixel_size_um(pixel_size_um)
     return slide
+
+
+def open_channel(
+    path: str | os.PathLike[str],
+    channel: str | int | None = None,
+    *,
+    pixel_size_um: float | None = None,
+) -> Slide:
+    """Open one channel of an image file, by name or 0-based index: bands are rows × width × 1.
+
+    With no `channel`, a grey file gives its only one, and an RGB file all three.
+    """
+    choose = functools.partial(choose_channel, choice=channel)
+    return FileSlide(os.fsdecode(path), choose, "rgb", pixel_size_um)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
+from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Threads
 
 MAX_SIDE = 500_000
@@ -54,10 +55,6 @@ def check_size(height: int, width: int) -> None:
             f"{width:,} × {height:,} pixels is over the size limit of {MAX_SIDE:,} a side "
             f"and {MAX_PIXELS:,} in all"
         )
-
-
-def damaged(detail: str) -> InputError:
-    return InputError(f"the file is truncated, corrupt or still being written ({detail})")
 
 
 def several_images(what: str) -> InputError:

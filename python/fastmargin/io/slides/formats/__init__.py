@@ -17,29 +17,21 @@ _SIGNATURES = {
     "bmp": rb"BM.{13}\0{3}",
     "czi": rb"ZISRAWFILE",
 }
-_EXTRAS = ("dicom", "czi")
 
 
 def open_raster(path: Path) -> AbstractContextManager[Raster]:
-    name = _format_of(path)
-    try:
-        module = importlib.import_module(f"{__name__}.{name}")
-    except ImportError as error:
-        package = f"fastmargin[{name}]" if name in _EXTRAS else "fastmargin"
+    if (name := format_of(path)) is None:
         raise InputError(
-            f"the {name.upper()} reader is not installed ({error}); run: pip install '{package}'"
-        ) from error
+            "unsupported format: the content is not JPEG, PNG, BMP, TIFF (with OME-TIFF, SVS, NDPI "
+            "and QPTIFF), DICOM or CZI"
+        )
+    module = importlib.import_module(f"{__name__}.{name}")
     raster: AbstractContextManager[Raster] = module.open_raster(path)
     return raster
 
 
-def _format_of(path: Path) -> str:
+def format_of(path: Path) -> str | None:
     with path.open("rb") as file:
         start = file.read(132)
-    for name, signature in _SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
-            return name
-    raise InputError(
-        "unsupported format: the content is not JPEG, PNG, BMP, TIFF (with OME-TIFF, SVS, NDPI "
-        "and QPTIFF), DICOM or CZI"
-    )
+    matches = (name for name, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
+    return next(matches, None)

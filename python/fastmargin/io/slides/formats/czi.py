@@ -7,13 +7,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from pylibCZIrw import czi
 
+from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
 from fastmargin.io.slides import pixel_size
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.raster import GREY, RGB, Picks, Raster, Rows, several_images
+
+with needs_extra("czi", "reading CZI"):
+    from pylibCZIrw import czi
 
 _DTYPES = {"Gray8": "uint8", "Gray16": "uint16", "Bgr24": "uint8", "Bgr48": "uint16"}
 _AXIS_NAMES = {"Z": "z planes", "T": "time points"}

@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-from pydicom import Dataset, dcmread, encaps, uid
 
+from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
+from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
 from fastmargin.io.slides.codecs import decode_jpeg
 from fastmargin.io.slides.mosaic import Mosaic, Tile
@@ -22,9 +23,11 @@ from fastmargin.io.slides.raster import (
     Pixels,
     Raster,
     check_size,
-    damaged,
     several_images,
 )
+
+with needs_extra("dicom", "reading DICOM"):
+    from pydicom import Dataset, dcmread, encaps, uid
 
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 _ITEM_HEADER_BYTES = 8

@@ -13,13 +13,14 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
+from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
 from fastmargin.io.slides.formats.tiff_log import logged_damage_raised
 from fastmargin.io.slides.mosaic import Mosaic, Tile
-from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size, damaged
+from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size
 
 _PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # ReferenceBlackWhite

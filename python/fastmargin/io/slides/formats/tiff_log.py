@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from fastmargin.io.slides.raster import damaged
+from fastmargin.io.failures import damaged
 
 _this_thread = threading.local()
 

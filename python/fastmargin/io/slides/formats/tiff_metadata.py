@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPageSeries
 
+from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
-from fastmargin.io.slides.raster import GREY, RGB, damaged, several_images
+from fastmargin.io.slides.raster import GREY, RGB, several_images
 
 _ASSOCIATED = re.compile(r"(label|macro|map|overview|thumbnail)( image)?", re.IGNORECASE)
 _DIALECTS_WITH_SCENES = ("ome", "scn")

@@ -1,0 +1,35 @@
+"""Whatever goes wrong in reading a user's file, as one error that names the file and the cause."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from fastmargin.errors import InputError, MissingExtraError
+
+
+def damaged(detail: str) -> InputError:
+    return InputError(f"the file is truncated, corrupt or still being written ({detail})")
+
+
+@contextlib.contextmanager
+def naming_the_file(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except MissingExtraError as error:
+        raise MissingExtraError(f"{path}: {error}") from error
+    except Exception as error:  # decoders raise every kind of exception on damaged data
+        raise InputError(f"{path}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case InputError():
+            return str(error)
+        case FileNotFoundError():
+            return "no such file"
+        case OSError(strerror=str(reason)):
+            return f"the file cannot be read ({' '.join(reason.split())})"
+        case MemoryError():
+            return "there is not enough memory to decode it; a tiled TIFF needs far less"
+        case _:
+            return str(damaged(" ".join(str(error).split()) or type(error).__name__))
