@@ -1,1 +1,34 @@
 """OCT attenuation imaging, and tissue classification."""
+
+from typing import TYPE_CHECKING
+
+from fastmargin._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from fastmargin.oct import phantoms
+    from fastmargin.oct.calibration import Calibration
+    from fastmargin.oct.enface import EnFace, en_face
+    from fastmargin.oct.imaging import AttenuationFit, attenuation, find_surface, fit_attenuation
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        phantoms=None,
+        Calibration="calibration",
+        EnFace="enface",
+        en_face="enface",
+        AttenuationFit="imaging",
+        attenuation="imaging",
+        find_surface="imaging",
+        fit_attenuation="imaging",
+    )
+
+__all__ = [
+    "AttenuationFit",
+    "Calibration",
+    "EnFace",
+    "attenuation",
+    "en_face",
+    "find_surface",
+    "fit_attenuation",
+    "phantoms",
+]

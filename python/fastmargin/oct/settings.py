@@ -1,0 +1,81 @@
+"""From a user's options to the kernel's rule, and the record of what was used."""
+
+import dataclasses
+import logging
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+import fastmargin
+from fastmargin.errors import InputError
+from fastmargin.oct.calibration import Calibration
+from fastmargin.oct.noise import noise_floor, sample_a_scans
+from fastmargin.oct.scans import Scan
+from fastmargin.ops.attenuation import Rule
+
+MOST_DB = 250  # far beyond any detector, so such values are something else
+
+log = logging.getLogger(__name__)
+
+
+def surface_rule(scan: Scan, noise_db: float | None) -> Rule:
+    if noise_db is None:
+        noise = noise_floor(sample_a_scans(scan), scan.voxel_um[2])
+    elif _number("noise_db", noise_db) <= MOST_DB:
+        noise = 10 ** (float(noise_db) / 10)
+    else:
+        raise InputError(f"noise_db must be a level in decibels, not {noise_db}")
+    return Rule(scan.voxel_um, scan.decibels, noise)
+
+
+def fit_rule(
+    scan: Scan,
+    method: str,
+    refractive_index: float,
+    window_um: float,
+    calibration: Calibration | str | os.PathLike[str] | None,
+    noise_db: float | None,
+) -> tuple[Rule, dict[str, Any]]:
+    """The rule, and its provenance."""
+    if calibration is not None and not isinstance(calibration, Calibration):
+        calibration = Calibration.load(calibration)
+    rule = Rule(
+        scan.voxel_um,
+        scan.decibels,
+        method=str(method),
+        refractive_index=_number("refractive_index", refractive_index),
+        window_um=_number("window_um", window_um),
+        sensitivity=calibration and calibration.sensitivity(scan.shape[2], scan.voxel_um[2]),
+    )
+    sample = sample_a_scans(scan)
+    if scan.decibels and np.any(sample > 10.0 ** (MOST_DB // 10)):
+        raise InputError(f"the volume has values over {MOST_DB}, so it is not in decibels")
+    if noise_db is None:
+        noise = noise_floor(sample, scan.voxel_um[2])
+        if noise == 0:
+            log.warning(
+                "the scan shows no noise floor, so every depth is fitted; "
+                "if it has noise, give its level as noise_db (--noise-db)"
+            )
+    else:
+        noise = surface_rule(scan, noise_db).noise
+    provenance = {
+        "fastmargin": fastmargin.__version__,
+        "method": rule.method,
+        "voxel_um": list(scan.voxel_um),
+        "refractive_index": rule.refractive_index,
+        "window_um": rule.window_um,
+        "noise_db": 10 * math.log10(noise) if noise else None,
+        "calibrated": calibration is not None,
+        "calibration": calibration and dataclasses.asdict(calibration),
+    }
+    return dataclasses.replace(rule, noise=noise), provenance
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, not {value!r}") from None

@@ -1,0 +1,115 @@
+"""The OCT kernel: smoothing, the surface and the attenuation fit, in one pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastmargin import _core
+from fastmargin.ops.arrays import Array, Site, dtype_name, site_of
+
+NO_TISSUE, NO_DATA = -1, -2  # the surface of an A-scan that has none
+
+# A GPU thread takes one A-scan. At 1,000 samples each, this holds as many as an H100 runs at once.
+WORKSPACE_BYTES = 3 << 30
+
+smoothing_reach = _core.smoothing_reach
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to read a volume, and how to fit it. Intensities are linear."""
+
+    voxel_um: tuple[float, float, float]
+    decibels: bool = False
+    noise: float = 0.0
+    method: str = "adaptive"
+    refractive_index: float = 1.38
+    window_um: float = 100.0
+    sensitivity: NDArray[Any] | None = None  # by depth, float32
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to compute beside the surface."""
+
+    mu: bool = False
+    details: bool = False
+    depths_um: Sequence[float] = ()
+    thickness_um: float = 0.0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Arrays of the volume's kind, or None where they were not wanted."""
+
+    surface: Array  # rows × x
+    mu: Array  # rows × x × z, as are the next two
+    range_um: Array
+    r_squared: Array
+    layer_intensity: Array  # depths × rows × x, as is the next
+    layer_mu: Array
+
+
+def fit_rows(
+    volume: Array,
+    rule: Rule,
+    wanted: Wanted,
+    rows: range | None = None,
+    *,
+    threads: int | None = None,
+) -> Fitted:
+    """Fit some rows of a (y, x, z) volume, or all. Their neighbours are read for smoothing."""
+    height, width, depth = volume.shape
+    rows = range(height) if rows is None else rows
+    with site_of(volume, threads) as site:
+        if dtype_name(volume) not in ("float32", "float64", "uint8", "uint16") or not getattr(
+            volume.dtype, "isnative", True
+        ):
+            volume = site.library.asarray(volume, dtype=site.library.float32)
+
+        def floats(needed: object, *shape: int) -> Array:
+            return site.empty(shape, "float32") if needed else None
+
+        def export(array: Array) -> object:
+            return None if array is None else site.export(array)
+
+        depths = len(wanted.depths_um)
+        out = Fitted(
+            site.empty((len(rows), width), "int64"),
+            floats(wanted.mu, len(rows), width, depth),
+            floats(wanted.details, len(rows), width, depth),
+            floats(wanted.details, len(rows), width, depth),
+            floats(depths, depths, len(rows), width),
+            floats(depths, depths, len(rows), width),
+        )
+        layers = export(out.layer_intensity), export(out.layer_mu)
+        _core.attenuation(
+            site.export(volume),
+            rule.decibels,
+            rule.voxel_um,
+            rule.noise,
+            rows.start,
+            len(rows),
+            rule.method,
+            rule.refractive_index,
+            rule.window_um,
+            None if rule.sensitivity is None else site.export(site.asarray(rule.sensitivity)),
+            site.export(out.surface),
+            export(out.mu),
+            export(out.range_um),
+            export(out.r_squared),
+            (wanted.depths_um, wanted.thickness_um, *layers) if depths else None,
+            export(_workspace(site, len(rows), width, depth)),
+            site.threads,
+            site.stream,
+        )
+    return out
+
+
+def _workspace(site: Site, rows: int, width: int, depth: int) -> Array:
+    if site.gpu is None:
+        return None
+    row = _core.attenuation_workspace(1, width, depth)
+    return site.empty((row * min(rows, max(1, WORKSPACE_BYTES // (4 * row))),), "float32")
