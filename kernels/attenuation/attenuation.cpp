@@ -17,8 +17,8 @@ constexpr double kThinnestTissueUm = 30;  // reflections from glass are thinner
 constexpr double kSurfaceGuardUm = 14;    // the surface's own reflection, and its blur
 constexpr double kSpeckleUm = 20;         // samples further apart have independent speckle
 
-// Times the noise. The fixed fit subtracts none, so it must stop sooner.
-constexpr double kCut = 3.1622776601683795, kFixedCut = 10;
+// Times the noise: 5 and 12 dB. The fixed fit subtracts none, so it must stop sooner.
+constexpr double kCut = 3.16, kFixedCut = 16;
 
 void require_within(const char* name, double value, double least, double most) {
   require(value >= least && value <= most, name, " must be from ", least, " to ", most, ", not ",

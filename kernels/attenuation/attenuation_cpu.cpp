@@ -62,7 +62,8 @@ void run_cpu<FASTMARGIN_TARGET>(const AttenuationOp& op, int threads) {
   parallel_for(lesser<int64_t>(workers, pieces), workers, [&](int64_t) {
     Smoother smoother(op, columns);
     const Vectors values(kPlanes * depth);
-    const VectorPlanes planes{{values.at(0)}, {values.at(depth)}, {values.at(2 * depth)}, 0, 0};
+    const VectorPlanes planes{
+        {values.at(0)}, {values.at(depth)}, {values.at(2 * depth)}, {values.at(3 * depth)}, 0, 0};
     for (int64_t piece = next++; piece < pieces; piece = next++) {
       const int64_t left = piece % strips * columns, top = piece / strips * rows;
       smoother.start_strip(left, columns);

@@ -89,8 +89,12 @@ struct Analyse {
     const AttenuationOp& op = batch.op;
     const int64_t x = a_scan % batch.padded_width;
     if (x >= op.source.width) return;
-    Planes<Line<float, kWarp>> planes{
-        {batch.plane(0, a_scan)}, {batch.plane(1, a_scan)}, {batch.plane(2, a_scan)}, 0, 0};
+    Planes<Line<float, kWarp>> planes{{batch.plane(0, a_scan)},
+                                      {batch.plane(1, a_scan)},
+                                      {batch.plane(2, a_scan)},
+                                      {batch.plane(3, a_scan)},
+                                      0,
+                                      0};
     const int surface = static_cast<int>(analyse(op.rule, op.fits(), planes));
     op.store_pixels(batch.first + a_scan / batch.padded_width, x, surface, planes.signal,
                     planes.begin, planes.end);

@@ -5,7 +5,7 @@
 
 namespace fastmargin {
 
-constexpr int kPlanes = 3;
+constexpr int kPlanes = 4;
 
 // The working values of A-scans, which the results replace.
 template <class L>
@@ -13,6 +13,7 @@ struct Planes {
   L signal;        // smoothed; then what a method needs; then mu
   L logs;          // of the corrected signal; then R squared
   L counts;        // a sample's place in its range, from 1, or 0 outside any; then the range in um
+  L levels;        // what a line from above expects at the next sample
   int begin, end;  // nothing outside these depths is fitted
 };
 

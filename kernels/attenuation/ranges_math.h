@@ -8,8 +8,11 @@
 
 namespace fastmargin {
 
-constexpr int kMaxRounds = 6;            // so a run has at most 64 ranges, before refinement
-constexpr float kSignificance = 24;      // times the speckle's variance
+constexpr int kMaxRounds = 5;  // each can double the number of ranges
+
+// What a boundary must gain, in units of the speckle's variance, and what more if the signal jumps
+// there. Preferring lines that meet places a mere change of slope several times more exactly.
+constexpr float kBendCost = 16, kJumpCost = 10;
 constexpr float kLeastVariance = 1e-4f;  // keeps rounding from splitting a signal without speckle
 
 // The least-squares line through the samples so far. Unlike sums of powers, this recursion loses
@@ -40,10 +43,11 @@ FM_INLINE F speckle_variance(const Rule& rule, const Planes<L>& planes) {
   for (int z = planes.begin; z < planes.end; ++z) {
     const F n = planes.counts[z];
     sum = n <= 1.f ? planes.logs[z] : sum + planes.logs[z];
-    planes.signal[z] = sum;
+    planes.levels[z] = sum;
+    planes.signal[z] = F{};  // no split is proposed yet
     if (z - 3 * block < planes.begin || z % 2) continue;
-    const F bend = (sum - planes.signal[z - 3 * block]) -
-                   3.f * (planes.signal[z - block] - planes.signal[z - 2 * block]);
+    const F bend = (sum - planes.levels[z - 3 * block]) -
+                   3.f * (planes.levels[z - block] - planes.levels[z - 2 * block]);
     logs = n > span ? logs + logarithm(bend * bend + least) : logs;
     count = n > span ? count + 1.f : count;
   }
@@ -51,47 +55,63 @@ FM_INLINE F speckle_variance(const Rule& rule, const Planes<L>& planes) {
   return exponential(logs / greater(count, all<F>(1))) * (3.56f / (6 * block));
 }
 
-enum class Forget { kNone, kOdd, kEven };
+// What a sweep down does to the boundaries, once it has made the splits proposed.
+enum class Edit {
+  kNone,
+  kForgetOdd,
+  kForgetEven,
+  kLengthen  // put each off until the range above it is as long as a fit must be
+};
 
-// Makes the splits that `propose_splits` left, if `split`; forgets every other boundary, if told
-// to; and fits a line from the top of each range to each of its samples. `keep` says what of that
-// line to leave in the signal's plane.
+// Fits a line from the top of each range to each of its samples, and calls keep(z, line, n).
+// The signal's plane holds the proposals.
 template <class L, class Keep, class F = typename L::Value>
-FM_INLINE void sweep_down(const Planes<L>& planes, bool split, Forget forget, const Keep& keep) {
+FM_INLINE void sweep_down(const Rule& rule, const Planes<L>& planes, Edit edit, const Keep& keep) {
   GrowingLine<F> line;
-  F n{}, upper{}, turn = all<F>(forget == Forget::kOdd ? -1 : 1);
+  F n{}, upper{}, owed{}, turn = all<F>(edit == Edit::kForgetOdd ? -1 : 1);
   for (int z = planes.begin; z < planes.end; ++z) {
     const F old = planes.counts[z];
-    if (split) upper = old == 1.f ? planes.signal[z] : upper;
-    F step = (old == 1.f) | (old == upper + 1.f) ? F{} : n;
-    if (forget != Forget::kNone) {
-      turn = (step < n) ? -turn : turn;
-      step = turn > 0.f ? n : step;
+    upper = old == 1.f ? planes.signal[z] : upper;
+    F above = (old == 1.f) | (old == upper + 1.f) ? F{} : n;
+    if (edit == Edit::kLengthen) {
+      owed = n == 0.f ? F{} : (above < n ? all<F>(1) : owed);
+      above = (owed > 0.f) & (n >= static_cast<float>(rule.window)) ? F{} : n;
+      owed = above < n ? F{} : owed;
+    } else if (edit != Edit::kNone) {
+      turn = above < n ? -turn : turn;
+      above = turn > 0.f ? n : above;
     }
-    planes.counts[z] = n = old == 0.f ? F{} : step + 1.f;
+    planes.counts[z] = n = old == 0.f ? F{} : above + 1.f;
     line.add(planes.logs[z], n);
-    planes.signal[z] = keep(z, line, n);
+    keep(z, line, n);
   }
 }
 
-// From the residuals that a sweep down left, leaves at the top of each range the length of the
-// upper part of its best split, or 0 for none. Says whether there is any.
+// From the residuals and levels that a sweep down left, leaves at the top of each range the length
+// of the upper part of its best split, or 0 for none. Says whether there is any. Parts may be
+// shorter than a fit: a misplaced boundary would otherwise shield the true one beside it.
 template <class L, class F>
-FM_INLINE bool propose_splits(const Rule& rule, const Planes<L>& planes, F least_gain) {
-  const float window = static_cast<float>(rule.window);
+FM_INLINE bool propose_splits(const Rule& rule, const Planes<L>& planes, F variance) {
+  const float shortest = static_cast<float>(greater(3, rule.window / 8));
+  const F bend_cost = kBendCost * variance, jump_cost = kJumpCost * variance;
   GrowingLine<F> line;
   F n{}, below{}, best{}, upper{}, longest{};
   for (int z = planes.end - 1; z >= planes.begin; --z) {
-    const F place = planes.counts[z];
+    const F place = planes.counts[z], above = place - 1.f;
     const auto last = below <= 1.f;
     n = last ? all<F>(1) : n + 1.f;
     best = last ? all<F>(kHuge) : best;
     line.add(planes.logs[z], n);
-    const F both = line.residual + planes.signal[greater(z - 1, planes.begin)];
-    const auto better = (n >= window) & (place > window) & (both < best);
-    best = better ? both : best;
-    upper = better ? place - 1.f : upper;
-    const F proposal = (place == 1.f) & (line.residual - best > least_gain) ? upper : F{};
+
+    const int before = greater(z - 1, planes.begin);
+    const F gap = line.level - planes.levels[before];
+    const F to_meet = gap * gap * (n * above / (4.f * (n + place)));
+    const F cost = line.residual + planes.signal[before] + lesser(to_meet, jump_cost);
+    const auto better = (lesser(n, above) >= shortest) & (cost < best);
+    best = better ? cost : best;
+    upper = better ? above : upper;
+
+    const F proposal = (place == 1.f) & (line.residual - best > bend_cost) ? upper : F{};
     planes.signal[z] = proposal;
     longest = greater(longest, proposal);
     below = place;
@@ -99,33 +119,37 @@ FM_INLINE bool propose_splits(const Rule& rule, const Planes<L>& planes, F least
   return Lanes<F>::any(longest > 0.f);
 }
 
-// Leaves splits for the last sweep down to make. A round that changes nothing can be repeated to
-// no effect, so a lane's result does not depend on how many rounds its neighbours need.
+template <class L, class F>
+FM_INLINE bool split_round(const Rule& rule, const Planes<L>& planes, Edit edit, F variance) {
+  sweep_down(rule, planes, edit, [&](int z, const GrowingLine<F>& line, F) {
+    planes.signal[z] = line.residual;
+    planes.levels[z] = line.level + line.slope;
+  });
+  return propose_splits(rule, planes, variance);
+}
+
+// Leaves proposals for the last sweep down. A round that changes nothing can be repeated to no
+// effect, so a lane's result does not depend on how many rounds its neighbours need.
 template <class L, class F = typename L::Value>
 FM_INLINE void find_ranges(const Rule& rule, const Planes<L>& planes) {
-  const F least_gain = kSignificance * speckle_variance(rule, planes);
-  const auto round = [&](bool split, Forget forget) {
-    sweep_down(planes, split, forget,
-               [](int, const GrowingLine<F>& line, F) { return line.residual; });
-    return propose_splits(rule, planes, least_gain);
-  };
+  const F variance = speckle_variance(rule, planes);
   int rounds = 0;
-  while (rounds < kMaxRounds && round(rounds > 0, Forget::kNone)) ++rounds;
+  while (rounds < kMaxRounds && split_round(rule, planes, Edit::kNone, variance)) ++rounds;
   if (rounds < 2) return;
   // An early split was placed with other boundaries still inside its range. Each is now placed
   // again between its neighbours, or dropped.
-  round(true, Forget::kOdd);
-  round(true, Forget::kEven);
+  split_round(rule, planes, Edit::kForgetOdd, variance);
+  split_round(rule, planes, Edit::kForgetEven, variance);
 }
 
 template <bool kDetails, class L, class F = typename L::Value>
 FM_INLINE void fit_adaptive(const Rule& rule, const Planes<L>& planes) {
-  sweep_down(planes, true, Forget::kNone, [&](int z, const GrowingLine<F>& line, F n) {
+  sweep_down(rule, planes, Edit::kLengthen, [&](int z, const GrowingLine<F>& line, F n) {
     if (kDetails) {
       const F explained = line.slope * line.slope * spread_of(n);
       planes.logs[z] = share_of(explained, explained + line.residual);
     }
-    return line.slope;
+    planes.signal[z] = line.slope;
   });
   const F none = not_a_number<F>();
   F below{}, mu = none, range_um = none, quality = none;
@@ -145,10 +169,10 @@ FM_INLINE void fit_adaptive(const Rule& rule, const Planes<L>& planes) {
 // beyond is that range's line, continued.
 template <class L, class F = typename L::Value>
 FM_INLINE void fit_depth_resolved(const Rule& rule, const Planes<L>& planes) {
-  sweep_down(planes, true, Forget::kNone, [&](int, const GrowingLine<F>& line, F n) {
+  sweep_down(rule, planes, Edit::kLengthen, [&](int z, const GrowingLine<F>& line, F n) {
     const F growth = exponential(-line.slope) - 1.f;
     const auto decays = (n >= static_cast<float>(rule.window)) & (growth > 1e-5f);
-    return decays ? exponential(line.level) / growth : F{};
+    planes.signal[z] = decays ? exponential(line.level) / growth : F{};
   });
   F below{}, beyond{};
   for (int z = planes.end - 1; z >= planes.begin; --z) {

@@ -11,8 +11,8 @@ from fastmargin.ops.arrays import Array, Site, dtype_name, site_of
 
 NO_TISSUE, NO_DATA = -1, -2  # the surface of an A-scan that has none
 
-# A GPU thread takes one A-scan. At 1,000 samples each, this holds as many as an H100 runs at once.
-WORKSPACE_BYTES = 3 << 30
+# A GPU thread takes an A-scan. At 1,000 samples each, this holds about as many as an H100 runs at once.
+WORKSPACE_BYTES = 4 << 30
 
 smoothing_reach = _core.smoothing_reach
 
