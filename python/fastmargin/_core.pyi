@@ -64,3 +64,25 @@ def region_means(
 ) -> None: ...
 def relu_max_pool(maps: _Capsule, out: _Capsule, threads: int, stream: int) -> None: ...
 def copy_image(image: _Capsule, bgr: bool, out: _Capsule, threads: int) -> None: ...
+def smoothing_reach(voxel_um: float) -> int: ...
+def attenuation_workspace(rows: int, width: int, depth: int) -> int: ...
+def attenuation(
+    volume: _Capsule,
+    decibels: bool,
+    voxel_um: Sequence[float],
+    noise: float,
+    first_row: int,
+    rows: int,
+    method: str,
+    refractive_index: float,
+    window_um: float,
+    sensitivity: _Capsule | None,
+    surface: _Capsule,
+    mu: _Capsule | None,
+    range_um: _Capsule | None,
+    r_squared: _Capsule | None,
+    en_face: tuple[Sequence[float], float, _Capsule, _Capsule] | None,
+    workspace: _Capsule | None,
+    threads: int,
+    stream: int,
+) -> None: ...
