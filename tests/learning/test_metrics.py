@@ -57,6 +57,7 @@ def test_multiclass_figures_equal_scikit_learns():
         ours = figures.precision, figures.sensitivity, figures.f1
         assert ours == pytest.approx([column[k] for column in expected[:3]])
         assert figures.specificity == pytest.approx(reference.recall_score(truth != k, said != k))
+        assert figures.npv == pytest.approx(reference.precision_score(truth != k, said != k))
         assert figures.auc == pytest.approx(
             reference.roc_auc_score(truth == k, probabilities[:, k])
         )
@@ -66,3 +67,4 @@ def test_the_mean_curve_has_the_mean_area():
     perfect, chance = metrics.Roc((0, 0, 1), (0, 1, 1)), metrics.Roc((0, 1), (0, 1))
     mean = metrics.mean_roc([perfect, chance, metrics.Roc((), ())])
     assert np.trapezoid(mean.true_positive_rate, mean.false_positive_rate) == pytest.approx(0.75)
+    assert mean.sd[501] == pytest.approx(np.std([1, 0.5], ddof=1))

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -37,6 +37,11 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes, type_: type[T]) -> T:
     return msgspec.json.decode(data, type=type_)
+
+
+def plain(value: object) -> Any:
+    """Dataclasses as the dicts and lists of JSON, with None for NaN."""
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def write_members(file: BinaryIO, kind: str, members: Mapping[str, bytes]) -> None:

@@ -20,6 +20,11 @@ class Roc:
 
 
 @dataclass(frozen=True)
+class RocBand(Roc):
+    sd: tuple[float, ...]  # of the true positive rate, among the curves that were averaged
+
+
+@dataclass(frozen=True)
 class BinaryFigures:
     accuracy: float
     sensitivity: float
@@ -38,6 +43,7 @@ class ClassFigures:
     sensitivity: float
     specificity: float
     precision: float
+    npv: float
     f1: float
     auc: float
     roc: Roc
@@ -101,15 +107,16 @@ def multiclass_figures(
             _ratio(hit, true),
             _ratio(rejected, total - true),
             _ratio(hit, said),
+            _ratio(rejected, total - said),
             _ratio(2 * hit, true + said),
         ]
     )
     classes = {}
     for k, name in enumerate(names):
-        accuracy, sensitivity, specificity, precision, f1 = columns[:, k].tolist()
+        accuracy, sensitivity, specificity, precision, npv, f1 = columns[:, k].tolist()
         case = truth == k, probabilities[:, k]
         classes[name] = ClassFigures(
-            accuracy, sensitivity, specificity, precision, f1, auc(*case), roc_curve(*case)
+            accuracy, sensitivity, specificity, precision, npv, f1, auc(*case), roc_curve(*case)
         )
     spread = math.sqrt((total**2 - said @ said) * (total**2 - true @ true))
     mcc = float(hit.sum() * total - true @ said) / spread if spread else 0.0
@@ -137,17 +144,18 @@ def roc_curve(truth: ArrayLike, score: ArrayLike) -> Roc:
     return Roc(tuple(false.tolist()), tuple(true.tolist()))
 
 
-def mean_roc(curves: Sequence[Roc]) -> Roc:
-    """The curves that are not empty, averaged at each percent of false positives."""
-    at = np.linspace(0, 1, 101)
+def mean_roc(curves: Sequence[Roc]) -> RocBand:
+    """The curves that are not empty, averaged at 1,001 rates of false positives."""
+    at = np.linspace(0, 1, 1001)
     heights = [
         np.interp(at, curve.false_positive_rate, curve.true_positive_rate)
         for curve in curves
         if curve.true_positive_rate
     ]
     if not heights:
-        return Roc((), ())
-    return Roc((0.0, *at.tolist()), (0.0, *np.mean(heights, 0).tolist()))
+        return RocBand((), (), ())
+    sd = np.std(heights, 0, ddof=len(heights) > 1)
+    return RocBand(*((0.0, *values.tolist()) for values in (at, np.mean(heights, 0), sd)))
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:

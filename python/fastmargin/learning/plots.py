@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fastmargin.learning.metrics import Roc
+from fastmargin.learning.metrics import Roc, RocBand
 
 # Okabe and Ito's, which stay apart without colour vision. The dashes do so in gray.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -32,6 +32,11 @@ def roc_plot(curves: Mapping[str, Roc], title: str = "ROC") -> Image.Image:
     axes = new_axes(title)
     axes.plot((0, 1), (0, 1), color="#bbbbbb", linewidth=1)
     _lines(axes, {k: (c.false_positive_rate, c.true_positive_rate) for k, c in curves.items()})
+    for curve, line in zip(curves.values(), axes.lines[1:], strict=True):
+        if isinstance(curve, RocBand):
+            low, high = np.clip(curve.true_positive_rate + np.outer((-1, 1), curve.sd), 0, 1)
+            shade = line.get_color()
+            axes.fill_between(curve.false_positive_rate, low, high, facecolor=shade, alpha=0.15)
     axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
     axes.legend(loc="lower right", fontsize="small")
     return picture_of(axes)
