@@ -31,7 +31,7 @@ void pool(const MaxPoolOp& op, int threads) {
 
 template <>
 void run_cpu<FASTMARGIN_TARGET>(const MaxPoolOp& op, int threads) {
-  (op.is_32_bit ? pool<int32_t> : pool<int16_t>)(op, threads);
+  with_bits_type(op, [&](auto bits) { pool<decltype(bits)>(op, threads); });
 }
 
 }  // namespace fastmargin

@@ -40,7 +40,7 @@ void pool(const MaxPoolOp& op, Device device, void* stream) {
 
 template <>
 void run_cuda(const MaxPoolOp& op, Device device, void* stream) {
-  (op.is_32_bit ? pool<int32_t> : pool<int16_t>)(op, device, stream);
+  with_bits_type(op, [&](auto bits) { pool<decltype(bits)>(op, device, stream); });
 }
 
 }  // namespace fastmargin

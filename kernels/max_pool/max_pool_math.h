@@ -13,7 +13,7 @@ struct MaxPoolOp {
   void* out;
   int64_t batch, height, width, channels;
   int64_t out_height, out_width;
-  bool is_32_bit;
+  int64_t item_bytes;
 
   // The first channel of the window's pixel `tap`, 0 to 8. Clamping to the edge repeats a pixel of
   // the same window, which changes no maximum.
@@ -24,5 +24,13 @@ struct MaxPoolOp {
     return static_cast<const Bits*>(in) + ((image * height + row) * width + col) * channels;
   }
 };
+
+// Calls run with a value of the integer type that stands for the elements.
+template <class Run>
+void with_bits_type(const MaxPoolOp& op, Run run) {
+  if (op.item_bytes == 4) return run(int32_t{});
+  if (op.item_bytes == 2) return run(int16_t{});
+  run(uint8_t{});
+}
 
 }  // namespace fastmargin

@@ -2,20 +2,24 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from fastmargin.engines import fusion
-from fastmargin.engines.layers import CudnnConv, OneDnnConv
-from fastmargin.engines.plan import Plan
+from fastmargin.engines.calibration import Calibration
+from fastmargin.engines.layers import CudnnConv, FusedConv, OneDnnConv
+from fastmargin.engines.plan import LOW_PRECISIONS, Plan
+from fastmargin.engines.quantization import quantize
+from fastmargin.engines.quantized_layers import INT8, UINT8, OneDnnInt8Conv, QuantizedConv
 from fastmargin.engines.reference import Reference, run
 from fastmargin.engines.torch_state import default_modes
 from fastmargin.errors import ComputeError, DeviceError
 
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 # Of the relative error. Each is several times what rounding gives, and far under what a fault does.
-_TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 6e-2}
+_TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 6e-2, "int8": 0.12, "fp8": 0.2}
 
 
 class Engine:
@@ -26,31 +30,29 @@ class Engine:
     """
 
     @default_modes()
-    def __init__(self, reference: Reference, plan: Plan) -> None:
+    def __init__(
+        self, reference: Reference, plan: Plan, calibration: Calibration | None = None
+    ) -> None:
         self.name, self.plan, self.side = reference.name, plan, reference.side
         self.mean, self.std = reference.mean, reference.std
-        self.dtype = _DTYPES[plan.precision]
+        self.dtype = _HALF_TYPES.get(plan.precision, torch.float32)
         self.channels = len(self.mean)
         self._probe, self._expected = reference.probe, reference.expected
         self._mean, self._std = (
             255 * torch.tensor(v, device=plan.device) for v in (self.mean, self.std)
         )
 
-        module = reference.clone()
-        if plan.engine != "torch":
-            try:
-                module = self._fused(module)
-            except fusion.FusionError as error:
-                if not plan.engine_is_auto:
-                    raise DeviceError(
-                        f"{self.name} cannot run on {plan.engine}: {error}; use engine auto"
-                    ) from error
-                self.plan = dataclasses.replace(plan, engine="torch")
-        module.to(plan.device, self.dtype)
-        for weight in module.parameters():
-            if weight.ndim == 4:
-                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
-        self._module = module
+        self._module: Callable[[Tensor], Tensor]
+        try:
+            if plan.precision in LOW_PRECISIONS:
+                self._module = self._quantized(reference.clone(), calibration)
+            else:
+                self._module = self._placed(self._fused(reference.clone()))
+        except fusion.FusionError as error:
+            raise DeviceError(
+                f"{self.name} cannot run on {plan.engine} in {plan.precision}: {error}; use engine "
+                "auto and precision auto"
+            ) from error
 
     def __call__(self, images: Tensor) -> Tensor:
         return run(self._module, images)
@@ -79,13 +81,21 @@ class Engine:
         if not worst <= _TOLERANCES[self.plan.precision]:
             raise ComputeError(
                 f"self-check failed: {self.name} on {self.plan.engine} in {self.plan.precision} "
-                f"differs from the fp32 result by {worst:.2g} of its size; try precision fp32 or "
+                f"differs from plain torch by {worst:.2g} of its size; try precision fp32 or "
                 "engine torch"
             )
         return worst
 
     def _fused(self, module: nn.Module) -> nn.Module:
-        fused = fusion.fuse(module, CudnnConv if self.plan.engine == "cudnn" else OneDnnConv)
+        if self.plan.engine == "torch":
+            return module
+        try:
+            fused = fusion.fuse(module, CudnnConv if self.plan.engine == "cudnn" else OneDnnConv)
+        except fusion.FusionError:
+            if not self.plan.engine_is_auto:
+                raise
+            self.plan = dataclasses.replace(self.plan, engine="torch")
+            return module
         stem = fusion.first_conv(fused)
         if self.plan.precision == "fp16" and stem is not None and stem.groups == 1:
             # cuDNN's tensor-core kernels want aligned pixels, and would pad them in another pass.
@@ -93,3 +103,24 @@ class Engine:
             stem.weight = nn.Parameter(nn.functional.pad(stem.weight, (0, 0, 0, 0, 0, extra)))
             self.channels += extra
         return fused
+
+    def _placed(self, module: nn.Module) -> nn.Module:
+        module.to(self.plan.device, self.dtype)
+        for weight in module.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        return module
+
+    def _quantized(self, module: nn.Module, calibration: Calibration | None) -> nn.Module:
+        if calibration is None:
+            raise DeviceError(
+                f"precision {self.plan.precision} needs a calibration of {self.name}, which this "
+                "model lacks; use precision auto"
+            )
+        network = fusion.fuse(module, FusedConv)
+        quantize(network, calibration, INT8, UINT8)
+        # The probe lies outside the calibrated ranges, so fp32's answer to it is not the right one.
+        self._expected = run(network, self._probe)
+        for node, conv in fusion.convs(network).items():
+            network.add_submodule(str(node.target), OneDnnInt8Conv(cast(QuantizedConv, conv)))
+        return network

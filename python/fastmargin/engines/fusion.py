@@ -49,11 +49,17 @@ def fuse(module: nn.Module, conv_type: type[FusedConv]) -> fx.GraphModule:
 def first_conv(network: fx.GraphModule) -> FusedConv | None:
     """The convolution that alone reads the input, if there is one."""
     users = list(next(iter(network.graph.nodes)).users)
-    module = _module_of(network, users[0]) if len(users) == 1 else None
+    module = module_of(network, users[0]) if len(users) == 1 else None
     return module if isinstance(module, FusedConv) else None
 
 
-def _module_of(network: fx.GraphModule, node: Any) -> Any:
+def convs(network: fx.GraphModule) -> dict[fx.Node, FusedConv]:
+    """In the order that they run."""
+    layers = {node: module_of(network, node) for node in network.graph.nodes}
+    return {node: layer for node, layer in layers.items() if isinstance(layer, FusedConv)}
+
+
+def module_of(network: fx.GraphModule, node: Any) -> Any:
     if isinstance(node, fx.Node) and node.op == "call_module":
         return network.get_submodule(str(node.target))
     return None
@@ -165,7 +171,7 @@ class _Rewrite:
         return None
 
     def _module(self, node: Any) -> Any:
-        return _module_of(self.network, node)
+        return module_of(self.network, node)
 
     def _add(self, name: str, module: nn.Module) -> str:
         self.network.add_submodule(name, module.eval())

@@ -1,4 +1,4 @@
-"""Fused layers. All use of torch's private operators is here."""
+"""Fused layers: in plain torch, and on its private oneDNN and cuDNN operators."""
 
 from typing import Any, cast
 
@@ -11,16 +11,26 @@ from fastmargin.ops.pooling import relu_max_pool
 class FusedConv(nn.Module):
     """`conv(images) + bias`, then optionally a ReLU. A residual is added before that ReLU."""
 
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, conv: "nn.Conv2d | FusedConv") -> None:
         super().__init__()
-        self.weight = conv.weight
-        self.bias = conv.bias
+        self.weight: Tensor = conv.weight
+        self.bias: Tensor | None = conv.bias
         self.stride: Any = conv.stride
         self.padding: Any = conv.padding
         self.dilation: Any = conv.dilation
-        self.groups = conv.groups
+        self.groups: int = conv.groups
         self.relu = False
         self.residual_is_spent = False  # nothing reads the residual after this layer
+
+    def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
+        return self.convolve(images, self.weight, residual)
+
+    def convolve(self, images: Tensor, weight: Tensor, residual: Tensor | None) -> Tensor:
+        geometry = (self.stride, self.padding, self.dilation, self.groups)
+        out = torch.conv2d(images, weight, self.bias, *geometry)
+        if residual is not None:
+            out = out + residual
+        return out.relu_() if self.relu else out
 
 
 class OneDnnConv(FusedConv):
@@ -55,14 +65,14 @@ class CudnnConv(FusedConv):
             return torch.cudnn_convolution_add_relu(images, self.weight, residual, 1, *rest)
         if self.relu:
             return torch.cudnn_convolution_relu(images, self.weight, *rest)
-        return torch.conv2d(images, self.weight, *rest)
+        return super().forward(images)
 
 
 class ReluMaxPool(nn.Module):
     @staticmethod
     def fits(pool: nn.MaxPool2d, channels: int) -> bool:
         shape = (pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode)
-        return shape == (3, 2, 1, 1, False) and channels % 8 == 0
+        return shape == (3, 2, 1, 1, False) and channels % 16 == 0
 
     def forward(self, maps: Tensor) -> Tensor:
         pixels = maps.permute(0, 2, 3, 1).contiguous()

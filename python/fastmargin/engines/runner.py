@@ -2,12 +2,13 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.graphs import Replay, building
@@ -43,15 +44,20 @@ class Runner:
                     self._replay = Replay(self._engine, sizes, torch.cuda.Stream(), search=True)
             self._held = self._held.pop_all()
 
-    def __call__(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The outputs for N × side × side × channels, already normalised, in their order."""
-        if images.shape[1:] != self._shape:
-            raise InputError(f"each input must have shape {self._shape}, not {images.shape[1:]}")
+    def __call__(
+        self, images: NDArray[Any], prepare: Callable[[Tensor], Tensor] = Tensor.float
+    ) -> NDArray[np.float32]:
+        """The outputs for N images, in their order.
+
+        `prepare` runs on the device. It makes each batch into the network's input, which is
+        normalised and n × side × side × channels; by default the images are that already.
+        """
         out = np.empty((len(images), *self._output_shape), np.float32)
 
         def fill(rows: slice) -> None:
-            batch = torch.from_numpy(np.array(images[rows], np.float32))
-            out[rows] = self._run(batch).numpy()
+            # Copied only where torch cannot take it as it is.
+            batch = torch.from_numpy(np.require(images[rows], requirements="CW"))
+            out[rows] = self._run(batch, prepare).numpy()
 
         if self._replay is None:
             list(self._workers.map(fill, batches(len(images), self._batch, self.threads)))
@@ -69,11 +75,17 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, batch: torch.Tensor) -> torch.Tensor:
+    def _run(self, batch: Tensor, prepare: Callable[[Tensor], Tensor]) -> Tensor:
+        def prepared() -> Tensor:
+            images = prepare(batch.to(self.plan.device))
+            if (shape := tuple(images.shape[1:])) != self._shape:
+                raise InputError(f"each input must have shape {self._shape}, not {shape}")
+            return images
+
         if self._replay is None:
-            return self._engine(self._engine.input_of(batch))
+            return self._engine(self._engine.input_of(prepared()))
         with self._turn, torch.cuda.stream(self._replay.stream):
-            self._replay.input[: len(batch), ..., : self._shape[2]] = batch.to(self.plan.device)
+            self._replay.input[: len(batch), ..., : self._shape[2]] = prepared()
             return self._replay(len(batch)).cpu()
 
 

@@ -4,14 +4,19 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from fastmargin.duv.backends.base import Backend
+from fastmargin.duv.backends.base import Backend, reference_of
 from fastmargin.duv.backends.cpu import CpuBackend
 from fastmargin.duv.backends.cuda import CudaBackend
+from fastmargin.engines import calibrating
+from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import DeviceError
+from fastmargin.networks.backbones import feature_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import whole_number
 
@@ -28,6 +33,7 @@ def open_backend(
     gpu_memory_mb: int | None = None,
     *,
     exact: bool = False,
+    calibration: Calibration | None = None,
 ) -> Backend:
     """Warm and checked when it returns. `threads` defaults to torch's own count.
 
@@ -39,8 +45,21 @@ def open_backend(
         memory_bytes = whole_number("gpu_memory_mb", gpu_memory_mb, least=1) << 20
     with device_errors():
         if plan.device.type == "cpu":
-            return CpuBackend(plan, count, features, importance, exact=exact)
-        return CudaBackend(plan, count, features, importance, memory_bytes, exact=exact)
+            return CpuBackend(
+                plan, count, features, importance, exact=exact, calibration=calibration
+            )
+        return CudaBackend(
+            plan, count, features, importance, memory_bytes, exact=exact, calibration=calibration
+        )
+
+
+def calibrate(
+    features: Weights, patches: NDArray[np.float32], threads: int | None = None
+) -> Calibration | None:
+    """From a few dozen gathered patches. None for a network that 8 bits would not speed up."""
+    with device_errors():
+        reference = reference_of(feature_network(features))
+        return calibrating.calibrate(reference, torch.from_numpy(patches), thread_count(threads))
 
 
 @contextlib.contextmanager

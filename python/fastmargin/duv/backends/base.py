@@ -1,6 +1,5 @@
 """What the pipeline asks of a device."""
 
-import dataclasses
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -145,8 +144,4 @@ def reference_of(network: Network) -> Reference:
 
 def importance_engine(weights: Weights, plan: Plan) -> Engine:
     # Always fp32: rounding can change the top class, and with it the whole map.
-    return Engine(reference_of(importance_network(weights)), in_fp32(plan))
-
-
-def in_fp32(plan: Plan) -> Plan:
-    return dataclasses.replace(plan, precision="fp32")
+    return Engine(reference_of(importance_network(weights)), plan.in_fp32())

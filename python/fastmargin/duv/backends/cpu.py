@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastmargin.duv.backends import base
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
+from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.runner import batches
@@ -32,6 +33,7 @@ class CpuBackend(Backend):
         importance: Weights | None,
         *,
         exact: bool = False,
+        calibration: Calibration | None = None,
     ) -> None:
         self.threads = threads
         self.workers = single_threaded_workers(threads)
@@ -42,9 +44,11 @@ class CpuBackend(Backend):
             if importance is not None:
                 explaining = submit(lambda: _warm(base.importance_engine(importance, plan), 1))
             reference = loaded.result()
-            embedding = rechecking = submit(lambda: _warm(Engine(reference, plan), BATCH))
+            embedding = rechecking = submit(
+                lambda: _warm(Engine(reference, plan, calibration), BATCH)
+            )
             if exact and plan.precision != "fp32":
-                rechecking = submit(lambda: _warm(Engine(reference, base.in_fp32(plan)), 1))
+                rechecking = submit(lambda: _warm(Engine(reference, plan.in_fp32()), 1))
             self.features, self.exact = embedding.result(), rechecking.result()
             if importance is not None:
                 self.importance = explaining.result()

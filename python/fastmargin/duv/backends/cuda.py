@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from fastmargin.duv.backends import base
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
+from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.kernel_check import check_kernels
@@ -49,6 +50,7 @@ class CudaBackend(Backend):
         memory_bytes: int | None = None,
         *,
         exact: bool = False,
+        calibration: Calibration | None = None,
     ) -> None:
         self.threads = self.decoders = threads
         self._turn = threading.Lock()  # runs share the graphs' input
@@ -56,13 +58,13 @@ class CudaBackend(Backend):
             check_kernels(plan.device)
             reserved_before = torch.cuda.memory_reserved()
             reference = base.reference_of(feature_network(features))
-            self.features = Engine(reference, plan)
+            self.features = Engine(reference, plan, calibration)
             self.plan = self.features.plan
             needs_twin = exact and plan.precision != "fp32"
             others = [(reference, EXACT_BATCH)] if needs_twin else []
             if importance is not None:
                 explainer = base.reference_of(importance_network(importance))
-                self.importance = Engine(explainer, base.in_fp32(plan))
+                self.importance = Engine(explainer, plan.in_fp32())
                 others.append((explainer, 1))
 
             sizes, self.max_windows = GRAPH_SIZES, MAX_WINDOWS
@@ -74,7 +76,7 @@ class CudaBackend(Backend):
                 self.features, sizes, torch.cuda.Stream(), search=search
             )
             if needs_twin:
-                twin = Engine(reference, base.in_fp32(plan))
+                twin = Engine(reference, plan.in_fp32())
                 self.exact = Replay(twin, (EXACT_BATCH,), self.embed.stream, search=False)
             self.explain: Replay | None = None
             if self.importance is not None:
