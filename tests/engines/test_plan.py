@@ -24,7 +24,9 @@ def gpus(monkeypatch):
 
 def test_auto_takes_a_gpu_in_fp16(gpus):
     gpus(2)
-    assert choose("auto", "auto", "auto") == Plan(torch.device("cuda:0"), "cudnn", "fp16", True)
+    assert choose("auto", "auto", "auto") == Plan(
+        torch.device("cuda:0"), "cudnn", "fp16", True, ("fp16",)
+    )
     assert choose("cuda:1", "torch", "auto") == Plan(torch.device("cuda:1"), "torch", "fp32")
     assert choose("auto", "onednn", "fp32") == Plan(CPU, "onednn", "fp32")
 
@@ -57,6 +59,8 @@ def test_a_gpu_that_cannot_be_had_is_an_error_only_when_asked_for(gpus, machine,
         (("gpu", "auto", "auto"), "device must be"),
         (("cuda:3", "auto", "auto"), "no cuda:3"),
         (("cpu", "tensorflow", "auto"), "engine must be"),
+        (("cpu", "torch", "int8"), "has no int8"),
+        (("cpu", "auto", "fp8"), "do not go together"),
         (("cpu", "auto", "fp64"), "precision must be"),
         (("cpu", "auto", "fp16"), "do not go together"),
         (("cuda", "onednn", "auto"), "do not go together"),

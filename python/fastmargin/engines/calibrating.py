@@ -8,7 +8,8 @@ from torch import Tensor, fx
 
 from fastmargin.engines import fusion, quantization
 from fastmargin.engines.calibration import Calibration, Range
-from fastmargin.engines.layers import FusedConv
+from fastmargin.engines.layers import FusedConv, OneDnnConv
+from fastmargin.engines.plan import choose
 from fastmargin.engines.reference import Reference, run
 from fastmargin.engines.torch_state import default_modes, single_threaded_workers
 from fastmargin.errors import ComputeError, InputError
@@ -24,19 +25,23 @@ def calibrate(reference: Reference, images: Tensor, threads: int) -> Calibration
     if not len(images) or images.shape[1:] != reference.probe.shape[1:]:
         shape = " × ".join(map(str, reference.probe.shape[1:]))
         raise InputError(f"calibration needs patches of {shape}, not {tuple(images.shape)}")
+    has_onednn = torch.backends.mkldnn.is_available()
     try:
-        network = fusion.fuse(reference.clone(), FusedConv)
+        network = fusion.fuse(reference.clone(), OneDnnConv if has_onednn else FusedConv)
     except fusion.FusionError:
         return None
     convs = fusion.convs(network)
     if len(quantization.coded_nodes(network) & convs.keys()) < _LEAST_CODED * len(convs):
         return None
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # A range needs few digits.
+    dtype = torch.bfloat16 if choose("cpu", "auto", "auto").precision == "bf16" else torch.float32
+    network.to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     watched = {*convs, *(node.all_input_nodes[0] for node in convs)}
 
     with single_threaded_workers(threads) as workers:
         observe = functools.partial(_observe, network, watched)
-        noise, *batches = workers.map(observe, (reference.probe, *images.float().split(_BATCH)))
+        noise = workers.submit(observe, reference.probe.to(dtype)).result()  # packs the weights
+        batches = list(workers.map(observe, images.to(dtype).split(_BATCH)))
         ranges = workers.map(
             lambda name: _range(torch.cat([seen[name] for seen in batches], 1), noise[name]), noise
         )
@@ -52,7 +57,7 @@ def _observe(network: fx.GraphModule, watched: set[fx.Node], images: Tensor) -> 
             maps = super().run_node(n)
             if n in watched:
                 pixels = maps.permute(0, 2, 3, 1).flatten(1, 2)
-                seen[n.name] = torch.stack([pixels.amin(1), pixels.amax(1), pixels.mean(1)])
+                seen[n.name] = torch.stack([pixels.amin(1), pixels.amax(1), pixels.mean(1)]).float()
             return maps
 
     run(Observer(network).run, images)

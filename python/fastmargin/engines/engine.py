@@ -37,6 +37,7 @@ class Engine:
         self.mean, self.std = reference.mean, reference.std
         self.dtype = _HALF_TYPES.get(plan.precision, torch.float32)
         self.channels = len(self.mean)
+        self.error = 0.0  # the largest relative error that `check` has seen
         self._probe, self._expected = reference.probe, reference.expected
         self._mean, self._std = (
             255 * torch.tensor(v, device=plan.device) for v in (self.mean, self.std)
@@ -71,8 +72,8 @@ class Engine:
         padded[..., : len(self.mean)] = images
         return padded
 
-    def check(self, count: int, run: Callable[[Tensor], Tensor] | None = None) -> float:
-        """Raise unless a batch of this size gives the reference's result. Gives the error."""
+    def check(self, count: int, run: Callable[[Tensor], Tensor] | None = None) -> None:
+        """Raise unless a batch of this size gives what plain torch does on the CPU."""
         rows = [i % len(self._probe) for i in range(count)]
         found = (run or self)(self.input_of(self._probe[rows])).cpu().flatten(1)
         expected = self._expected[rows].flatten(1)
@@ -84,7 +85,7 @@ class Engine:
                 f"differs from plain torch by {worst:.2g} of its size; try precision fp32 or "
                 "engine torch"
             )
-        return worst
+        self.error = max(self.error, worst)
 
     def _fused(self, module: nn.Module) -> nn.Module:
         if self.plan.engine == "torch":

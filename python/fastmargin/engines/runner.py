@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.plan import Plan
@@ -24,9 +25,16 @@ _CPU_PIXELS, _GPU_PIXELS = 4 * 224**2, 128 * 224**2
 class Runner:
     """Warm and checked when made. `plan` says how it runs. Safe from several threads."""
 
-    def __init__(self, reference: Reference, plan: Plan, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        plan: Plan,
+        threads: int | None = None,
+        *,
+        calibration: Calibration | None = None,
+    ) -> None:
         self.threads = thread_count(threads)
-        self._engine = Engine(reference, plan)
+        self._engine = Engine(reference, plan, calibration)
         self.plan = self._engine.plan
         self._shape = (reference.side, reference.side, len(reference.mean))
         self._output_shape = tuple(reference.expected.shape[1:])

@@ -128,6 +128,10 @@ class Backend(ABC):
         """A run holds this from its first patch to a `last` one."""
         return nullcontext()
 
+    def is_busy(self) -> bool:
+        """Whether `turn` would have to wait."""
+        return False
+
     @abstractmethod
     def start(self, job: Job, *, exact: bool = False) -> Run:
         """An `exact` run embeds in fp32, if the backend was opened for that. Its windows need no

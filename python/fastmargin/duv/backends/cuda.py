@@ -113,6 +113,9 @@ class CudaBackend(Backend):
         finally:
             self._turn.release()
 
+    def is_busy(self) -> bool:
+        return self._turn.locked()
+
     def start(self, job: Job, *, exact: bool = False) -> Run:
         assert not exact or self.exact.engine.plan.precision == "fp32"
         return CudaRun(job, self, self.exact if exact else self.embed, scanned=not exact)
