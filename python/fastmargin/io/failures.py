@@ -2,13 +2,27 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from fastmargin.errors import InputError, MissingExtraError
 
 
 def damaged(detail: str) -> InputError:
     return InputError(f"the file is truncated, corrupt or still being written ({detail})")
+
+
+def version_of(path: Path) -> tuple[int, int]:
+    """Its size in bytes and its modification time in ns, which show a change."""
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise InputError("this is a folder, not an image file")
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("this is a pipe or a device, not an image file")
+    if status.st_size == 0:
+        raise InputError("the file is empty")
+    return status.st_size, status.st_mtime_ns
 
 
 @contextlib.contextmanager

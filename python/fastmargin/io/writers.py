@@ -23,10 +23,10 @@ def writers_of(path: Path) -> set[int]:
     return found
 
 
-def has_unwritten_space(path: Path) -> bool:
+def has_unwritten_space(path: Path, start: int = 0, end: int | None = None) -> bool:
     """As far as the file system says. A finished file may have some, if its writer skips zeros."""
     if not hasattr(os, "SEEK_HOLE"):
         return False
     with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
-        return file.seek(0, os.SEEK_HOLE) < file.seek(0, os.SEEK_END)
+        return file.seek(start, os.SEEK_HOLE) < (end or file.seek(0, os.SEEK_END))
     return False

@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import stat
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 
 from fastmargin.errors import InputError
-from fastmargin.io.failures import naming_the_file
+from fastmargin.io.failures import naming_the_file, version_of
 from fastmargin.io.slides.base import Band, Slide, Threads
 from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
@@ -48,7 +47,7 @@ class FileSlide(Slide):
         with naming_the_file(self.source):
             if is_bgr(channel_order):
                 raise InputError("channel_order='bgr' is for arrays; a file states its own order")
-            self.source_version = _version_of(self._path)
+            self.source_version = version_of(self._path)
             self.has_unwritten_space = has_unwritten_space(self._path)
             if self.has_unwritten_space and writers_of(self._path) - {os.getpid()}:
                 raise InputError("the file is still being written by another process")
@@ -85,7 +84,7 @@ class FileSlide(Slide):
                     y += len(rgb)
 
     def _check_unchanged(self) -> None:
-        if _version_of(self._path) != self.source_version:
+        if version_of(self._path) != self.source_version:
             raise InputError("the file changed while being read; it may be still being written")
 
     @contextlib.contextmanager
@@ -96,17 +95,6 @@ class FileSlide(Slide):
         except Exception:
             self._check_unchanged()
             raise
-
-
-def _version_of(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    if stat.S_ISDIR(status.st_mode):
-        raise InputError("this is a folder, not an image file")
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError("this is a pipe or a device, not an image file")
-    if status.st_size == 0:
-        raise InputError("the file is empty")
-    return status.st_size, status.st_mtime_ns
 
 
 def _turned(pixels: Pixels, transpose: bool, down: int, across: int) -> Pixels:

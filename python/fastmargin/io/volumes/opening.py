@@ -1,0 +1,71 @@
+"""The one way in."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from fastmargin.errors import InputError
+from fastmargin.io import tables
+from fastmargin.io.failures import naming_the_file
+from fastmargin.io.volumes import formats
+from fastmargin.io.volumes.base import Volume
+from fastmargin.io.volumes.options import Options, checked_axes, checked_scale, checked_voxel_um
+from fastmargin.io.volumes.single import FileVolume, StoredVolume
+from fastmargin.io.volumes.stitching import StitchedVolume, subvolume_rows
+from fastmargin.io.volumes.stored import Stored, three_axes
+from fastmargin.ops.arrays import Array, to_numpy
+
+
+def open_volume(
+    source: str | os.PathLike[str] | Array | Volume,
+    *,
+    voxel_um: Sequence[float] | None = None,
+    scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
+) -> Volume:
+    """Open a file, a folder of B-scans or a table of subvolumes by its headers, or wrap an array.
+
+    `voxel_um` is y, x and depth in air, and overrides the file's. `scale` is "db" or "linear".
+    `axes` names the stored axes in the order in which the format's own programs list them.
+    `dataset` picks one of a file's arrays. An array is "yxz" and "linear" unless these say
+    otherwise; of a file, whatever it does not state must be given.
+    """
+    options = Options(
+        None if voxel_um is None else checked_voxel_um(voxel_um),
+        None if scale is None else checked_scale(scale),
+        None if axes is None else checked_axes(axes),
+        dataset,
+    )
+    if isinstance(source, str | os.PathLike):
+        kind = StitchedVolume if _is_table(Path(source)) else FileVolume
+        return kind(os.fsdecode(source), options)
+    if dataset is not None:
+        raise InputError("dataset= is for files")
+    if isinstance(source, Volume):
+        own = Options(
+            options.voxel_um and source.voxel_um, options.scale and source.scale, None, None
+        )
+        if options != own:
+            raise InputError("the volume is open already; give its options to open_volume")
+        return source
+    return _array_volume(source, options)
+
+
+def _array_volume(source: Array, options: Options) -> Volume:
+    array = to_numpy(source)
+    shape = three_axes(array.shape)
+    stored = Stored(shape, array.dtype, array.reshape(shape).__getitem__)
+    axes, scale = options.axes or "yxz", options.scale or "linear"
+    return StoredVolume(stored, Options(options.voxel_um, scale, axes, None))
+
+
+def volume_files(path: Path) -> list[Path]:
+    """Every file that holds a part of the volume."""
+    parts = [row.path("file") for row in subvolume_rows(path)] if _is_table(path) else []
+    with naming_the_file(path):
+        return [file for part in (path, *parts) for file in formats.files_of_volume(part)]
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in tables.SUFFIXES

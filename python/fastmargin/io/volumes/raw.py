@@ -1,0 +1,74 @@
+"""An array that lies in a file as it would in memory."""
+
+import math
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from fastmargin.errors import InputError
+from fastmargin.io.failures import damaged
+from fastmargin.io.volumes.stored import BLOCK_BYTES, Box, Stored, Voxels, extent, three_axes
+from fastmargin.io.writers import has_unwritten_space
+
+
+class Checksum:
+    """The CRC-32 of a ZIP member, summed as its bytes go by. The last of them settle it."""
+
+    def __init__(self, expected: int, start: int, size: int) -> None:
+        self._expected, self._sum = expected, 0
+        self.position, self.end = start, start + size
+
+    def update(self, data: memoryview, start: int) -> None:
+        if start <= self.position < start + len(data):
+            unseen = data[self.position - start : self.end - start]
+            self._sum = imagecodecs.deflate_crc32(unseen, self._sum)
+            self.position += len(unseen)
+        if self.position == self.end and self._sum != self._expected:
+            raise damaged("the checksum does not match")
+
+
+def raw_array(
+    path: Path,
+    offset: int,
+    shape: Sequence[int],
+    dtype: np.dtype[Any],
+    checksum: Checksum | None = None,
+) -> Stored:
+    """Each read maps its own window, so pages stay resident only while the result is kept."""
+    shape = three_axes(shape)
+    plane_bytes = math.prod(shape[1:]) * dtype.itemsize
+    end = offset + shape[0] * plane_bytes
+    if (missing := end - path.stat().st_size) > 0:
+        raise damaged(f"{missing:,} bytes are missing")
+    if has_unwritten_space(path, offset, end):
+        raise InputError(
+            "part of the file was never written, so its writer has crashed or is still at work; "
+            "if that part is meant to be zeros, save the volume compressed"
+        )
+
+    def planes(first: int, last: int) -> Voxels:
+        start, stop = offset + first * plane_bytes, offset + last * plane_bytes
+        # From before any header that the checksum covers.
+        head = min(start, checksum.position) if checksum and first == 0 else start
+        head -= head % mmap.ALLOCATIONGRANULARITY
+        with path.open("rb") as file:
+            window = mmap.mmap(file.fileno(), stop - head, access=mmap.ACCESS_READ, offset=head)
+        if checksum:
+            checksum.update(memoryview(window), head)
+        return np.frombuffer(window, dtype, offset=start - head).reshape(-1, *shape[1:])
+
+    def read(box: Box) -> Voxels:
+        first, last = box[0].start, box[0].stop
+        if 2 * math.prod(extent(box)[1:]) >= math.prod(shape[1:]):
+            return planes(first, last)[:, box[1], box[2]]
+        # The system maps more than is touched, so a thin box is gathered a window at a time.
+        voxels, step = np.empty(extent(box), dtype), max(1, BLOCK_BYTES // plane_bytes)
+        for top in range(first, last, step):
+            voxels[top - first :][:step] = planes(top, min(top + step, last))[:, box[1], box[2]]
+        return voxels
+
+    return Stored(shape, dtype, read, grain=(1, 1, shape[2]))

@@ -1,0 +1,96 @@
+"""A temporary copy that slabs can be read from, for a file that would be read whole for each."""
+
+import itertools
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastmargin.errors import InputError
+from fastmargin.io.volumes.stored import BLOCK_BYTES, Box, Stored, Voxels, extent
+
+_TILE = 128
+
+
+class Staged:
+    """The file, read once in blocks. Each block is kept with the axis `y` as its slowest."""
+
+    def __init__(self, stored: Stored, y: int) -> None:
+        self._dtype, self._y = stored.dtype, y
+        self._blocks: list[tuple[Box, int]] = []
+        needed, folder = math.prod(stored.shape) * stored.dtype.itemsize, tempfile.gettempdir()
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise InputError(
+                f"reading it needs {needed / 1e9:.1f} GB of temporary space, and {folder} has "
+                f"{free / 1e9:.1f}; set TMPDIR to a larger disk"
+            )
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until close)
+        try:
+            for box in _blocks(stored):
+                self._blocks.append((box, self._file.tell()))
+                block = contiguous(np.moveaxis(stored.read(box), y, 0), stored.dtype)
+                self._file.write(block.reshape(-1).view(np.uint8).data)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, box: Box) -> Voxels:
+        wanted = self._y_first(box)
+        slab = np.empty(extent(wanted), self._dtype)
+        for held, offset in self._blocks:
+            held = self._y_first(held)
+            shared = tuple(
+                slice(max(a.start, b.start), min(a.stop, b.stop))
+                for a, b in zip(wanted, held, strict=True)
+            )
+            if min(extent(shared)) <= 0:
+                continue
+            rows = np.empty((extent(shared)[0], *extent(held)[1:]), self._dtype)
+            self._file.seek(offset + (shared[0].start - held[0].start) * rows[0].nbytes)
+            self._file.readinto(rows.reshape(-1).view(np.uint8).data)
+            slab[_within(shared, wanted)] = rows[:, *_within(shared, held)[1:]]
+        return np.moveaxis(slab, 0, self._y)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _y_first(self, box: Box) -> Box:
+        return box[self._y], *box[: self._y], *box[self._y + 1 :]
+
+
+def _within(part: Box, whole: Box) -> Box:
+    return tuple(
+        slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True)
+    )
+
+
+def _blocks(stored: Stored) -> Iterator[Box]:
+    """Whole grains, in the file's order."""
+    block = list(stored.grain)
+    for axis in (2, 1, 0):
+        fits = BLOCK_BYTES // (math.prod(block) * stored.dtype.itemsize)
+        block[axis] = min(block[axis] * max(1, fits), stored.shape[axis])
+    return _boxes(stored.shape, block)
+
+
+def _boxes(shape: tuple[int, ...], steps: list[int]) -> Iterator[Box]:
+    return itertools.product(
+        *(
+            [slice(start, min(start + step, size)) for start in range(0, size, step)]
+            for size, step in zip(shape, steps, strict=True)
+        )
+    )
+
+
+def contiguous(voxels: Voxels, dtype: np.typing.DTypeLike) -> Voxels:
+    """In C order. NumPy would transpose a line at a time, and miss the cache at every voxel."""
+    strides = np.where(np.equal(voxels.shape, 1), np.inf, np.abs(voxels.strides))
+    if (fastest := int(strides.argmin())) == 2:
+        return np.require(voxels, dtype, ["C", "A"])
+    result, tile = np.empty(voxels.shape, dtype), [4, 4, _TILE]
+    tile[fastest] = _TILE
+    for box in _boxes(voxels.shape, tile):
+        result[box] = voxels[box]
+    return result
