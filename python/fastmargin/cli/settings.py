@@ -16,10 +16,10 @@ def add_settings(
             group.add_argument(
                 "--" + field.name.replace("_", "-"),
                 type=value_kind,
-                default=field.default,
+                default=argparse.SUPPRESS,  # so that the library sees what was not given
                 choices=choices,
                 metavar=None if choices else "NAME" if value_kind is str else "N",
-                help=meaning if field.default is None else f"{meaning} (default: %(default)s)",
+                help=meaning if field.default is None else f"{meaning} (default: {field.default})",
             )
 
 
