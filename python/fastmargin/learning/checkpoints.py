@@ -1,5 +1,6 @@
 """The state of a training run, in a file that is named by everything the run depends on."""
 
+import contextlib
 import hashlib
 import os
 import time
@@ -69,6 +70,15 @@ class Checkpoint:
             raise ModelError(f"{error}. Delete this checkpoint to train from the start") from error
         record = members.pop("record.json")
         return record, {name: safetensors.torch.load(data) for name, data in members.items()}
+
+
+def discard(folder: str | os.PathLike[str]) -> None:
+    """Remove the checkpoints, once their result is safe, and the folder if that empties it."""
+    with contextlib.suppress(OSError):
+        for pattern in ("*.checkpoint", ".fastmargin-*.partial"):  # a kill may leave the second
+            for path in Path(folder).glob(pattern):
+                path.unlink()
+        Path(folder).rmdir()
 
 
 def weights_of(network: nn.Module) -> Weights:

@@ -24,6 +24,7 @@ from fastmargin.errors import ComputeError, InputError
 from fastmargin.io import model_file
 from fastmargin.learning import checkpoints as saving
 from fastmargin.learning.checkpoints import Checkpoint, Checkpoints, Weights
+from fastmargin.learning.curves import Curves
 from fastmargin.learning.placement import Placement, place, running, seeded
 
 __all__ = ["Checkpoints", "Curves", "Recipe", "fit", "predict", "seeded", "step_decay"]
@@ -31,28 +32,6 @@ __all__ = ["Checkpoints", "Curves", "Recipe", "fit", "predict", "seeded", "step_
 Examples: TypeAlias = tuple[np.ndarray, ...]
 Transform: TypeAlias = Callable[..., tuple[Tensor, ...]]
 Measure: TypeAlias = Callable[..., Tensor]  # of an output and its targets, one number
-
-
-@dataclass(frozen=True)
-class Curves:
-    """One value an epoch, for "loss" and each metric.
-
-    Training values are means over the epoch's batches. Validation values are taken on the whole
-    set at once, since a loss such as the MCC's is no mean over examples.
-    """
-
-    training: dict[str, list[float]] = field(default_factory=dict)
-    validation: dict[str, list[float]] = field(default_factory=dict)  # empty without a set
-    learning_rate: list[float] = field(default_factory=list)
-
-    @property
-    def epochs(self) -> int:
-        return len(self.learning_rate)
-
-    @property
-    def best_epoch(self) -> int:
-        """From 0: the first with the lowest validation loss, or without a set the last."""
-        return int(np.argmin(self.validation["loss"])) if self.validation else self.epochs - 1
 
 
 def _unchanged(*batch: Tensor) -> tuple[Tensor, ...]:
