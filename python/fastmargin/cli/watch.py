@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from fastmargin.cli import common
+from fastmargin.cli import classify, common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,13 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long after a failure a file is tried again (default: %(default)g)",
     )
-    parser.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="names of files or folders to pass over, such as '*_label.jpg'; repeatable",
-    )
+    classify.add_ignore_option(parser)
     common.add_slide_options(parser)
     common.add_classifier_options(parser)
 
@@ -54,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _watch(arguments: argparse.Namespace) -> int:
     from fastmargin.report.wording import printable
-    from fastmargin.service.watch import Failed, Watcher
+    from fastmargin.service.watch import Watcher
 
     with (
         common.open_classifier(arguments) as classifier,
@@ -70,11 +64,7 @@ def _watch(arguments: argparse.Namespace) -> int:
     ):
         print(f"Watching {printable(arguments.folder)}", file=sys.stderr)
         for outcome in watcher.run(until_idle=arguments.once):
-            if isinstance(outcome, Failed):
-                common.complain(outcome.error, about=str(outcome.path))
-            else:
-                common.show(outcome.result, as_json=arguments.json)
-                common.announce("Report", outcome.folder / "report.html", aside=arguments.json)
+            classify.show_outcome(outcome, as_json=arguments.json)
         if not watcher.complete:
             print("fastmargin: not every file has a verdict", file=sys.stderr)
         return 0 if watcher.complete else 1

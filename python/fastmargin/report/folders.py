@@ -2,9 +2,8 @@
 
 import contextlib
 import hashlib
-import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from fastmargin.errors import OutputError
@@ -13,25 +12,48 @@ from fastmargin.io.atomic import atomic_write, make_folder, output_errors
 # Says whose folder this is, by a hash, so that a folder that is passed on gives no path away.
 OWNER_FILE = ".fastmargin-slide"
 _MAX_NAME_BYTES = 200
+_NUMBERED = 9  # further slides of one name are told apart by a hash, which needs no search
 
 
 def find_folder(
     directory: str | os.PathLike[str], name: str, identity: str, *, overwrite: bool
 ) -> Path:
-    """The first of name, name-2, ... that is free or this slide's. Makes only `directory`."""
+    """This slide's among name, name-2, ..., or else the first free one. Makes only `directory`."""
     make_folder(directory)
     with output_errors(directory):
-        folder = next(
-            folder
-            for folder in _candidates(Path(directory), name)
-            if not os.path.lexists(folder) or _owner(folder) == _stamp(identity)
-        )
+        candidates = _candidates(Path(directory), name, identity)
+        free = [folder for folder in candidates if not os.path.lexists(folder)]
+        own = [f for f in candidates if f not in free and _owner(f) == _stamp(identity)]
+        if not own and not free:
+            raise OutputError(f"{candidates[-1]} is in the way of this slide's results")
+        folder = (own or free)[0]
         if not overwrite and any(not file.name.startswith(".") for file in folder.glob("*")):
             raise OutputError(
                 f"{folder} already holds results for this slide; to replace them, pass "
                 "--overwrite (overwrite=True)"
             )
         return folder
+
+
+def claim_folder(
+    directory: str | os.PathLike[str], name: str, identity: str, *, overwrite: bool
+) -> Path:
+    """As `find_folder`, and from now on the folder is this slide's."""
+    while True:
+        folder = find_folder(directory, name, identity, overwrite=overwrite)
+        with output_errors(folder), contextlib.suppress(FileExistsError):  # lost a race: look again
+            if _owner(folder) != _stamp(identity):
+                folder.mkdir()
+                (folder / OWNER_FILE).write_bytes(_stamp(identity))
+            return folder
+
+
+def release_folder(folder: Path) -> None:
+    """Remove a claimed folder, if nothing was put in it."""
+    with contextlib.suppress(OSError):
+        if [file.name for file in folder.iterdir()] == [OWNER_FILE]:
+            (folder / OWNER_FILE).unlink()
+            folder.rmdir()
 
 
 def write_folder(
@@ -43,13 +65,7 @@ def write_folder(
     overwrite: bool,
 ) -> Path:
     """No file appears, or is replaced, until all have been written. The first appears last."""
-    while True:
-        folder = find_folder(directory, name, identity, overwrite=overwrite)
-        with output_errors(folder), contextlib.suppress(FileExistsError):  # lost a race: look again
-            if _owner(folder) != _stamp(identity):
-                folder.mkdir()
-                (folder / OWNER_FILE).write_bytes(_stamp(identity))
-            break
+    folder = claim_folder(directory, name, identity, overwrite=overwrite)
     with contextlib.ExitStack() as pending:
         for file_name, data in files.items():
             file = pending.enter_context(atomic_write(folder / file_name))
@@ -58,11 +74,12 @@ def write_folder(
     return folder
 
 
-def _candidates(directory: Path, name: str) -> Iterator[Path]:
+def _candidates(directory: Path, name: str, identity: str) -> list[Path]:
     stem = "".join(c if c.isalnum() or c in " ._-+()[]," else "_" for c in name).strip(" .")
     stem = stem.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "slide"
-    yield directory / stem
-    yield from (directory / f"{stem}-{number}" for number in itertools.count(2))
+    digest = _stamp(identity).decode()
+    endings = [*range(2, _NUMBERED + 1), digest[:8], digest[:32]]
+    return [directory / stem, *(directory / f"{stem}-{ending}" for ending in endings)]
 
 
 def _stamp(identity: str) -> bytes:

@@ -1,1 +1,1 @@
-"""Ways in for software that is not Python: a watched folder, and a worker process."""
+"""Ways in beyond one call: a cohort, a watched folder, and a worker process."""

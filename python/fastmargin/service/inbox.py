@@ -1,6 +1,7 @@
-"""What lies in a watched folder. It is polled, since network shares send no notifications."""
+"""What lies in a folder of slides. A watcher polls it, since network shares send no notices."""
 
 import fnmatch
+import hashlib
 import os
 import re
 import stat
@@ -9,12 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from fastmargin.io import tables
 from fastmargin.report.folders import OWNER_FILE
 
 # What to pass over is listed, not what to take, so that a slide of an unknown kind is reported.
 _TEMPORARY = ("tmp", "temp", "part", "partial", "filepart", "crdownload", "lock")
-_NOTES = ("txt", "log", "csv", "json", "xml", "ini", "db", "html", "pdf", "md5", "fmm")
-IGNORED = (".*", "~*", "*~", *(f"*.{suffix}" for suffix in _TEMPORARY + _NOTES))
+_NOTES = ("txt", "md", "log", "json", "geojson", "xml", "ini", "db", "html", "pdf", "md5", "fmm")
+IGNORED = (
+    *(".*", "~*", "*~"),
+    *(f"*.{suffix}" for suffix in _TEMPORARY + _NOTES),
+    *(f"*{suffix}" for suffix in tables.SUFFIXES),
+)
 
 
 class Version(NamedTuple):
@@ -27,15 +33,22 @@ class Version(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
+def digest_of(path: Path) -> str:
+    """The content tells a new specimen with an old one's size and time from a mere chmod."""
+    with path.open("rb") as data:
+        return hashlib.file_digest(data, "sha256").hexdigest()
+
+
 @dataclass
 class Listing:
     files: dict[str, Version] = field(default_factory=dict)  # by path within the folder
     problems: set[str] = field(default_factory=set)  # what could not be looked at
+    links: list[str] = field(default_factory=list)  # to folders; they are not followed
 
 
 class Inbox:
-    def __init__(self, folder: Path, output: Path, ignore: Iterable[str]) -> None:
-        self._folder, self._output = str(folder), str(output)
+    def __init__(self, folder: Path, output: Path | None, ignore: Iterable[str]) -> None:
+        self._folder, self._output = str(folder), output and str(output)
         patterns = "|".join(fnmatch.translate(pattern) for pattern in (*IGNORED, *ignore))
         self._ignored = re.compile(patterns, re.IGNORECASE)
 
@@ -50,6 +63,8 @@ class Inbox:
                         folders.append((entry.path, prefix + entry.name + "/"))
                     elif stat.S_ISREG((status := entry.stat()).st_mode):
                         listing.files[prefix + entry.name] = Version.of(status)
+                    elif stat.S_ISDIR(status.st_mode):
+                        listing.links.append(entry.path)
                 except OSError as error:
                     listing.problems.add(f"{entry.path}: {error.strerror}")
         return listing

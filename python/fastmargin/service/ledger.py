@@ -1,4 +1,4 @@
-"""What a watcher has done, kept so that a kill at any moment leaves it true."""
+"""What has been done, kept so that a kill at any moment leaves it true."""
 
 import hashlib
 import json
@@ -11,29 +11,36 @@ from fastmargin.io.atomic import atomic_write, make_folder, output_errors
 
 
 class Ledger:
-    """A set of facts with one holder. Each is an empty file named by its hash, so none is torn."""
+    """A set of facts. Each is a file named by its hash and written whole, so none is torn."""
 
-    def __init__(self, output: Path) -> None:
-        self._folder = output / ".fastmargin-watch"
-        make_folder(self._folder)
-        self._lock = filelock.FileLock(self._folder / "lock", thread_local=False)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        make_folder(folder)
+
+    def hold(self, refusal: str) -> filelock.BaseFileLock:
+        """Become its only holder, until the lock is released."""
+        lock = filelock.FileLock(self._folder / "lock", thread_local=False)
         with output_errors(self._folder):
             try:
-                self._lock.acquire(blocking=False)
+                lock.acquire(blocking=False)
             except filelock.Timeout:
-                raise OutputError(f"{output}: another watcher is writing there") from None
+                raise OutputError(refusal) from None
+        return lock
 
     def has(self, *fact: object) -> bool:
         with output_errors(self._folder):
             return self._path(fact).exists()
 
-    def add(self, *fact: object) -> None:
-        make_folder(self._folder)
-        with atomic_write(self._path(fact)):
-            pass
+    def detail(self, *fact: object) -> bytes:
+        """Empty where there is no such fact."""
+        with output_errors(self._folder):
+            return self._path(fact).read_bytes() if self.has(*fact) else b""
 
-    def close(self) -> None:
-        self._lock.release()
+    def add(self, *fact: object, detail: bytes = b"") -> Path:
+        make_folder(self._folder)
+        with atomic_write(self._path(fact)) as file:
+            file.write(detail)
+        return self._path(fact)
 
     def _path(self, fact: object) -> Path:
         return self._folder / hashlib.sha256(json.dumps(fact).encode()).hexdigest()

@@ -1,7 +1,6 @@
 """Classify each file in a folder once, when it is completely written."""
 
 import contextlib
-import hashlib
 import logging
 import math
 import os
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Self
 
 from fastmargin.duv.classifier import Classifier
-from fastmargin.duv.result import Result
 from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
@@ -22,26 +20,15 @@ from fastmargin.report.files import write_report
 from fastmargin.report.folders import write_folder
 from fastmargin.report.wording import printable
 from fastmargin.service.failures import describe
-from fastmargin.service.inbox import Inbox, Version
+from fastmargin.service.inbox import Inbox, Version, digest_of
 from fastmargin.service.ledger import Ledger
+from fastmargin.service.outcomes import Classified, Failed
 
 _log = logging.getLogger(__name__)
 
 _POLL_S = 0.5
 _UNWRITTEN_SETTLE_S = 120  # after which such a file is classified, though never as benign
 _REST_PER_LOOK = 9  # so that looking takes at most a tenth of the time, however slow the share
-
-
-@dataclass(frozen=True)
-class Classified:
-    result: Result
-    folder: Path
-
-
-@dataclass(frozen=True)
-class Failed:
-    path: Path
-    error: Exception
 
 
 @dataclass
@@ -101,7 +88,8 @@ class Watcher:
         self._files: dict[str, _File] = {}
         self._problems: set[str] = set()
         self._rest_s = _POLL_S
-        self._ledger = Ledger(self._output)
+        self._ledger = Ledger(self._output / ".fastmargin-watch")
+        self._lock = self._ledger.hold(f"{self._output}: another watcher is writing there")
 
     @property
     def idle(self) -> bool:
@@ -133,7 +121,7 @@ class Watcher:
                 yield from self._fail(file, error)
 
     def close(self) -> None:
-        self._ledger.close()
+        self._lock.release()
 
     def __enter__(self) -> Self:
         return self
@@ -176,10 +164,7 @@ class Watcher:
             return
         if not self._is_current(file):
             return
-        # The content tells a new specimen with an old one's size and time from a mere chmod.
-        with path.open("rb") as data:
-            digest = hashlib.file_digest(data, "sha256").hexdigest()
-        specimen = f"{file.name} {file.version.modified_ns} {digest}"
+        specimen = f"{file.name} {file.version.modified_ns} {digest_of(path)}"
         if not self._ledger.has("specimen", specimen):
             with open_slide(
                 path, channels=self._channels, pixel_size_um=self._pixel_size_um
@@ -193,7 +178,7 @@ class Watcher:
                     result, slide, self._output, name=file.title, identity=specimen, overwrite=True
                 )
             self._ledger.add("specimen", specimen)
-            yield Classified(result, folder)
+            yield Classified(path, result, folder)
         self._ledger.add("version", file.name, file.version)
         file.due_s, file.failure = math.inf, None
 
