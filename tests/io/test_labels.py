@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmargin import InputError
-from fastmargin.duv.cohort import LABELS
 from fastmargin.io import tables
-from fastmargin.io.labels import read_labels
+from fastmargin.io.labels import BENIGN_OR_MALIGNANT, read_labels
 
 CLEAN = "file,label,patient\nin/a b.png,benign,007\nin/é.png,malignant,8\n"
 EXPECTED = [("a b.png", "benign", "007"), ("é.png", "malignant", "8")]
@@ -24,7 +23,10 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "labels.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return [(file.path.name, file.label, file.patient) for file in read_labels(path, LABELS)]
+        return [
+            (file.path.name, file.label, file.patient)
+            for file in read_labels(path, BENIGN_OR_MALIGNANT)
+        ]
 
     return read
 

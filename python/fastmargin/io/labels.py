@@ -15,6 +15,11 @@ from fastmargin.io.problems import Problems
 from fastmargin.io.spellings import Spellings, folded
 from fastmargin.io.tables import Row, read_table
 
+BENIGN_OR_MALIGNANT = {
+    **dict.fromkeys(("benign", "normal", "0"), "benign"),
+    **dict.fromkeys(("malignant", "tumor", "tumour", "1"), "malignant"),
+}
+
 # Were such a column passed over, one patient's images could fall on both sides of a split.
 _PATIENT_COLUMN = re.compile(r"(patient|subject|case)s?_?(id|no|nr|number|name|code)?")
 _NO_PATIENT = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|#(n/a|[a-z/0]+[!?])")

@@ -313,3 +313,8 @@ def test_a_file_that_changes_once_open_is_an_error(path):
         os.truncate(path, 200)
         with pytest.raises(InputError, match="changed while being read"):
             volume.read(ALL)
+
+
+def test_masked_voxels_are_no_data():
+    masked = np.ma.masked_less(VOXELS, 50)
+    np.testing.assert_array_equal(read(masked), np.where(VOXELS < 50, np.nan, VOXELS))

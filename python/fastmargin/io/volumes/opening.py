@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fastmargin.errors import InputError
 from fastmargin.io import tables
 from fastmargin.io.failures import naming_the_file
@@ -53,6 +55,8 @@ def open_volume(
 
 
 def _array_volume(source: Array, options: Options) -> Volume:
+    if isinstance(source, np.ma.MaskedArray):
+        source = source.astype(np.float32).filled(np.nan)
     array = to_numpy(source)
     shape = three_axes(array.shape)
     stored = Stored(shape, array.dtype, array.reshape(shape).__getitem__)

@@ -24,7 +24,7 @@ class Checksum:
 
     def update(self, data: memoryview, start: int) -> None:
         if start <= self.position < start + len(data):
-            unseen = data[self.position - start : self.end - start]
+            unseen: Any = data[self.position - start : self.end - start]
             self._sum = imagecodecs.deflate_crc32(unseen, self._sum)
             self.position += len(unseen)
         if self.position == self.end and self._sum != self._expected:

@@ -35,7 +35,7 @@ def _inflate(file: IO[bytes], wrapping: int, checksum: Checksum | None) -> Itera
         from isal import igzip, isal_zlib
 
     if wrapping == GZIP:  # which may have several members
-        with igzip.IGzipFile(fileobj=file, mode="rb") as members:
+        with igzip.open(file) as members:  # type: ignore[no-untyped-call]
             yield from iter(lambda: members.read(_PIECE_BYTES), b"")
         return
     inflater = isal_zlib.decompressobj(wrapping)

@@ -67,7 +67,8 @@ def _dtype(header: dict[str, Any]) -> np.dtype[Any]:
     """pynrrd gives a type's meaning only with data, so it is asked for an empty array."""
     named: Any = {name: header[name] for name in ("type", "endian") if name in header}
     empty = named | {"dimension": 1, "sizes": np.array([0]), "encoding": "raw"}
-    return np.dtype(nrrd.read_data(empty, io.BytesIO()).dtype)
+    dtype: np.dtype[Any] = nrrd.read_data(empty, io.BytesIO()).dtype
+    return dtype
 
 
 def _spacing_um(header: dict[str, Any], axes: list[int]) -> list[float] | None:

@@ -96,9 +96,7 @@ def _read(tiff: TiffFile, pages: Sequence[TiffPage | TiffFrame], box: Box) -> Vo
     try:
         with logged_damage_raised():
             for plane, page in zip(voxels, pages[box[0]], strict=True):
-                plane[...] = page.asarray(maxworkers=1).reshape(-1, page.keyframe.imagewidth)[
-                    box[1:]
-                ]
+                plane[...] = page.asarray(maxworkers=1, squeeze=False)[0, 0, *box[1:], 0]
     finally:
         tiff.filehandle.close()
     return voxels
