@@ -1,6 +1,6 @@
-"""Checks the CUDA kernels against the CPU's, whose arithmetic they share bit for bit."""
+"""Checks the kernels' back ends against each other. They share their arithmetic bit for bit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -10,14 +10,31 @@ from fastmargin.errors import ComputeError
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.pooling import relu_max_pool
 
+_HOST = torch.device("cpu")
+
 
 def check_kernels(device: torch.device) -> None:
-    host = torch.device("cpu")
-    for (name, found), (_, expected) in zip(_outputs(device), _outputs(host), strict=True):
+    _compare(_outputs(device), _outputs(_HOST), f"on {device} differs from the CPU's")
+
+
+def check_isa(isa: str) -> None:
+    """It switches the whole process's instruction set while it runs."""
+    before = ops.active_isa()
+    try:
+        ops.set_isa(isa)
+        found = list(_outputs(_HOST))
+        ops.set_isa("baseline")
+        _compare(found, _outputs(_HOST), f"for {isa} differs from the baseline's")
+    finally:
+        ops.set_isa(before)
+
+
+def _compare(
+    ours: Iterable[tuple[str, Array]], theirs: Iterable[tuple[str, Array]], fault: str
+) -> None:
+    for (name, found), (_, expected) in zip(ours, theirs, strict=True):
         if not torch.equal(found.cpu(), expected):
-            raise ComputeError(
-                f"self-check failed: the {name} kernel on {device} differs from the CPU's"
-            )
+            raise ComputeError(f"self-check failed: the {name} kernel {fault}")
 
 
 def _outputs(device: torch.device) -> Iterator[tuple[str, Array]]:
