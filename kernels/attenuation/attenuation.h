@@ -37,13 +37,13 @@ struct FitSettings {
 struct EnFace {
   std::vector<double> depths_um;  // of the layers' middles below the surface, in tissue
   double thickness_um;
-  Array intensity, mu;  // depths x rows x x, float32. The intensity is linear, and not smoothed.
+  Array intensity, mu;  // (depths, rows, x), float32. The intensity is linear, and not smoothed.
 };
 
 // All dense, on the scan's device. What is absent is not computed.
 struct OctOutputs {
-  Array surface;  // rows x x, int64
-  // rows x x x z, float32, NaN where there is no valid fit: per mm, the length of the range fitted,
+  Array surface;  // (rows, x), int64
+  // (rows, x, z), float32, NaN where there is no valid fit: per mm, the length of the range fitted,
   // and the share of the variance that the line explains. Depth-resolved has only the first.
   std::optional<Array> mu{}, range_um{}, r_squared{};
   std::optional<EnFace> en_face{};

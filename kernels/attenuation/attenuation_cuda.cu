@@ -8,7 +8,8 @@
 namespace fastmargin {
 namespace {
 
-constexpr int kSector = 8;  // floats
+constexpr int kSector = 8;              // floats
+constexpr int kStep = kPlanes * kWarp;  // between depths, each of which holds all its planes
 
 struct alignas(16) Sector {
   float values[kSector];
@@ -20,8 +21,7 @@ struct Batch {
   int64_t first, padded_width;
 
   FM_DEVICE float* plane(int index, int64_t a_scan) const {
-    return op.workspace + (a_scan / kWarp * kPlanes + index) * op.rule.depth * kWarp +
-           a_scan % kWarp;
+    return op.workspace + a_scan / kWarp * op.rule.depth * kStep + index * kWarp + a_scan % kWarp;
   }
 };
 
@@ -40,13 +40,16 @@ struct Place {
   }
 };
 
-// Neighbours in x share their sums over y, which are made once.
+// Neighbours in x share their sums over y, which are made once. Knowing the type, the
+// compiler can issue a column's loads together.
+template <bool kFloat32>
 struct Smooth {
   Batch batch;
 
   FM_DEVICE void operator()(int64_t thread) const {
     const AttenuationOp& op = batch.op;
-    const Source& source = op.source;
+    Source source = op.source;
+    if (kFloat32) source.dtype = DType::kFloat32;
     const Place at(batch, thread);
     if (at.x >= source.width) return;
     const int64_t y = op.first_row + at.row;
@@ -78,7 +81,7 @@ struct Smooth {
     for (int k = 0; k < kSector; ++k) {
       smoothed.values[k] = k < right ? totals[k].mean(centres[k]) : kMissing;
     }
-    *reinterpret_cast<Sector*>(batch.plane(0, at.a_scan) + at.z * kWarp) = smoothed;
+    *reinterpret_cast<Sector*>(batch.plane(0, at.a_scan) + at.z * kStep) = smoothed;
   }
 };
 
@@ -89,7 +92,7 @@ struct Analyse {
     const AttenuationOp& op = batch.op;
     const int64_t x = a_scan % batch.padded_width;
     if (x >= op.source.width) return;
-    Planes<Line<float, kWarp>> planes{{batch.plane(0, a_scan)},
+    Planes<Line<float, kStep>> planes{{batch.plane(0, a_scan)},
                                       {batch.plane(1, a_scan)},
                                       {batch.plane(2, a_scan)},
                                       {batch.plane(3, a_scan)},
@@ -113,7 +116,7 @@ struct Store {
     if (!volume) return;
     const int64_t width = batch.op.source.width, depth = batch.op.rule.depth;
     const Sector sector =
-        *reinterpret_cast<const Sector*>(batch.plane(plane, at.a_scan) + at.z * kWarp);
+        *reinterpret_cast<const Sector*>(batch.plane(plane, at.a_scan) + at.z * kStep);
     FM_UNROLL
     for (int k = 0; k < kSector; ++k) {
       if (at.x + k < width) volume[(at.row * width + at.x + k) * depth + at.z] = sector.values[k];
@@ -140,7 +143,11 @@ void run_cuda(const AttenuationOp& op, Device device, void* stream) {
     const Batch batch{op, first, padded_width};
     const int64_t a_scans = lesser(rows, op.rows - first) * padded_width;
     const int64_t sectors = a_scans / kSector * op.rule.depth;
-    cuda::for_each(sectors, device, stream, Smooth{batch});
+    if (op.source.dtype == DType::kFloat32) {
+      cuda::for_each(sectors, device, stream, Smooth<true>{batch});
+    } else {
+      cuda::for_each(sectors, device, stream, Smooth<false>{batch});
+    }
     cuda::for_each(a_scans, device, stream, Analyse{batch});
     if (op.mu) cuda::for_each(sectors, device, stream, Store{batch});
   }

@@ -116,7 +116,7 @@ FM_INLINE F analyse(const Rule& rule, bool fits, Planes<L>& planes) {
       surface < 0.f ? F{} : lesser(seen.end, surface + static_cast<float>(rule.needed));
   planes.end = Lanes<F>::at_least(bottom);
   planes.begin = lesser(Lanes<F>::at_most(top), planes.end);
-  mark_runs(rule, planes, top, bottom);
+  mark_runs(rule, planes, top, bottom, seen.peak);
   if (rule.method == FitMethod::kFixed) {
     rule.details ? fit_fixed<true>(rule, planes) : fit_fixed<false>(rule, planes);
     return surface;

@@ -19,20 +19,22 @@ struct Planes {
 
 // Takes the logarithm, and finds the runs of samples that may be fitted: those in [top, bottom)
 // that have data, where most samples nearby are above the cut. Unlike a mean, such a vote does not
-// carry a bright layer over its edge.
+// carry a bright layer over its edge. Intensities are taken relative to `unit`, which keeps the
+// logarithms small, and so their sums exact, whatever the scanner's gain.
 template <class L, class F>
-FM_INLINE void mark_runs(const Rule& rule, const Planes<L>& planes, F top, F bottom) {
+FM_INLINE void mark_runs(const Rule& rule, const Planes<L>& planes, F top, F bottom, F unit) {
   const int reach = rule.window / 4;
   const auto vote = [&](int z) {
     return z >= 0 && z < rule.depth ? (planes.signal[z] > rule.cut ? all<F>(1) : F{}) : F{};
   };
   const float background = rule.method == FitMethod::kFixed ? 0 : rule.noise;
+  const F scale = 1.f / greater(unit, all<F>(kTiny));
   F votes{}, count{};
   for (int z = planes.begin - reach; z < planes.begin + reach; ++z) votes += vote(z);
   for (int z = planes.begin; z < planes.end; ++z) {
     votes += vote(z + reach);
     const F signal = planes.signal[z], here = all<F>(z);
-    F corrected = greater(signal - background, all<F>(0.25f * rule.noise));
+    F corrected = greater(signal - background, all<F>(0.25f * rule.noise)) * scale;
     if (rule.sensitivity) corrected = corrected / rule.sensitivity[z];
     const auto valid = (votes > static_cast<float>(reach)) & (here >= top) & (here < bottom) &
                        (signal >= 0.f) & (corrected > kTiny) & (corrected < kHuge);

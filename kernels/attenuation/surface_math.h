@@ -62,7 +62,7 @@ FM_INLINE F first_thick_run(const Rule& rule, L signal, F threshold, F from, F u
 template <class L, class F>
 FM_INLINE F find_surface(const Rule& rule, L signal, const Survey<F>& seen) {
   const F depth = all<F>(rule.depth), noise = all<F>(rule.noise);
-  const F low = greater(lesser(4.f * noise, 0.5f * (noise + seen.peak)), 1e-3f * seen.peak);
+  const F low = greater(lesser(4.f * noise, 0.5f * (noise + seen.peak)), 4e-3f * seen.peak);
   const F until = seen.peak > greater(1.3f * rule.noise, kTiny) ? depth : F{};
   const F rough = first_thick_run(rule, signal, low, F{}, until, seen.peak_at);
 

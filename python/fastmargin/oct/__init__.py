@@ -6,14 +6,18 @@ from fastmargin._lazy import lazy_names
 
 if TYPE_CHECKING:
     from fastmargin.oct import phantoms
+    from fastmargin.oct.calibrating import calibrate
     from fastmargin.oct.calibration import Calibration
     from fastmargin.oct.enface import EnFace, en_face
+    from fastmargin.oct.export import write_attenuation
     from fastmargin.oct.imaging import AttenuationFit, attenuation, find_surface, fit_attenuation
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         phantoms=None,
         Calibration="calibration",
+        calibrate="calibrating",
+        write_attenuation="export",
         EnFace="enface",
         en_face="enface",
         AttenuationFit="imaging",
@@ -27,8 +31,10 @@ __all__ = [
     "Calibration",
     "EnFace",
     "attenuation",
+    "calibrate",
     "en_face",
     "find_surface",
     "fit_attenuation",
     "phantoms",
+    "write_attenuation",
 ]

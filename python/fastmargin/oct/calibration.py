@@ -40,15 +40,17 @@ class Calibration:
         mm = np.asarray(depth_um, float) / 1000
         return np.power(10, -(self.roll_off_db_per_mm + self.roll_off_db_per_mm2 * mm) * mm / 10)
 
-    def sensitivity(self, samples: int, air_um: float) -> NDArray[np.float32]:
-        """Their product, at each of a scan's depths."""
-        if self.scan_depth_um and not math.isclose(
-            samples * air_um, self.scan_depth_um, rel_tol=0.01
-        ):
+    def require_depth(self, scan_depth_um: float) -> None:
+        """A scan of another depth was cropped or sampled otherwise, so its focus is elsewhere."""
+        if self.scan_depth_um and not math.isclose(scan_depth_um, self.scan_depth_um, rel_tol=0.01):
             raise InputError(
-                f"the scan is {samples * air_um:.0f} um deep, and the calibration is for scans "
+                f"the scan is {scan_depth_um:.0f} um deep, and the calibration is for scans "
                 f"of {self.scan_depth_um:.0f} um; crop and sample both alike"
             )
+
+    def sensitivity(self, samples: int, air_um: float) -> NDArray[np.float32]:
+        """The confocal function times the roll-off, at each of a scan's depths."""
+        self.require_depth(samples * air_um)
         depth_um = np.arange(samples) * air_um
         return (self.confocal(depth_um) * self.roll_off(depth_um)).astype(np.float32)
 

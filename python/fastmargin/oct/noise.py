@@ -1,14 +1,12 @@
 """The noise floor, measured on a fixed sample of A-scans, so that slabs all share it."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmargin.errors import InputError
-from fastmargin.oct.scans import Scan
-from fastmargin.ops.arrays import library, to_numpy
+from fastmargin.oct.scans import Scan, spread
+from fastmargin.ops.arrays import to_numpy
 
 ROWS, PATCHES, PATCH, BLOCK = 8, 4, 16, 8  # B-scans; patches in each; their A-scans and depths
 FLAT_UM = 200  # in air; over this, tissue of 0.3 per mm dims by more than FLAT
@@ -19,24 +17,13 @@ def sample_a_scans(scan: Scan) -> NDArray[np.float32]:
     """Linear intensities, patches × A-scans × z, from places that have data."""
     height, width, depth = scan.shape
     size = min(PATCH, width)
-    patches = [np.empty((0, size, depth), np.float32)]
-    for y in _spread(height, ROWS):
-        row = scan.read(slice(y, y + 1))[0, : width // size * size]
-        if library(row).__name__ == "torch":
-            row = row.float()  # NumPy has no bfloat16
-        groups = to_numpy(row).reshape(-1, size, depth)
-        filled = np.flatnonzero(np.isfinite(groups[:, size // 2, ::BLOCK]).any(axis=1))
-        patches.append(groups[filled[_spread(len(filled), PATCHES)]])
-    with np.errstate(over="ignore"):
-        values = np.concatenate(patches, dtype=np.float32, casting="unsafe")
-        if scan.decibels:
-            return np.exp(values * np.float32(math.log(10) / 10))
-    if np.count_nonzero(values < 0) > 0.01 * values.size:
-        raise InputError(
-            "the volume has negative values, which a linear intensity cannot be; "
-            'if it is in decibels, pass scale="db" (--scale db)'
-        )
-    return values
+    patches = []
+    for y in spread(height, ROWS):
+        groups = scan.b_scan(y)[: width // size * size].reshape(-1, size, depth)
+        # Only what is used leaves a GPU.
+        filled = np.flatnonzero(np.isfinite(to_numpy(groups[:, size // 2, ::BLOCK])).any(axis=1))
+        patches.append(to_numpy(groups[filled[spread(len(filled), PATCHES)].tolist()]))
+    return scan.linear(np.concatenate(patches))
 
 
 def noise_floor(sample: NDArray[np.float32], air_um: float) -> float:
@@ -63,7 +50,7 @@ def noise_floor(sample: NDArray[np.float32], air_um: float) -> float:
 def _profile(sample: NDArray[np.float32]) -> NDArray[Any]:
     """The median over patches of each block's mean, without the depths that are empty."""
     patches, size, depth = sample.shape
-    if patches == 0:
+    if patches == 0 or depth < BLOCK:
         return np.empty(0)
     known = np.isfinite(sample)
     edges = np.arange(0, depth // BLOCK * BLOCK, BLOCK)
@@ -73,9 +60,3 @@ def _profile(sample: NDArray[np.float32]) -> NDArray[Any]:
     means = np.sort(np.where(usable, sums / np.maximum(counts, 1), np.inf), axis=0)
     middle = means[usable.sum(axis=0) // 2, np.arange(len(edges))]
     return np.asarray(middle[np.isfinite(middle)])
-
-
-def _spread(length: int, count: int) -> NDArray[np.intp]:
-    """The middles of up to `count` equal parts."""
-    count = min(count, length)
-    return (2 * np.arange(count) + 1) * length // max(1, 2 * count)

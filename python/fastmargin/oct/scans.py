@@ -3,21 +3,23 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
 
 from fastmargin.errors import InputError
+from fastmargin.io.volumes import Volume, open_volume
+from fastmargin.io.volumes.options import checked_scale, checked_voxel_um
 from fastmargin.ops.arrays import Array, dtype_name, library
-from fastmargin.ops.attenuation import Fitted, Rule, Wanted, fit_rows, smoothing_reach
+from fastmargin.ops.attenuation import Fitted, Rule, Wanted, as_float32, fit_rows, smoothing_reach
 
-if TYPE_CHECKING:
-    from fastmargin.io.volumes import Volume
-
-Source: TypeAlias = "Array | Volume | str | os.PathLike[str]"
+Source: TypeAlias = Array | Volume | str | os.PathLike[str]
 
 SLAB_VOXELS = 1 << 26
 
@@ -30,6 +32,27 @@ class Scan:
     read: Callable[[slice], Array]  # rows, as stored
     array: Array = None  # the caller's, if the scan is one
 
+    def b_scan(self, y: int) -> Array:
+        """x × z, as stored but in float32."""
+        return as_float32(self.read(slice(y, y + 1))[0])
+
+    def linear(self, stored: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.decibels:
+            with np.errstate(over="ignore"):
+                return np.exp(stored * np.float32(math.log(10) / 10))
+        if np.count_nonzero(stored < 0) > 0.01 * stored.size:
+            raise InputError(
+                "the volume has negative values, which a linear intensity cannot be; "
+                'if it is in decibels, pass scale="db" (--scale db)'
+            )
+        return stored
+
+
+def spread(length: int, count: int) -> list[int]:
+    """The middles of up to `count` equal parts."""
+    count = min(count, length)
+    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
+
 
 @contextlib.contextmanager
 def opened(source: Source, voxel_um: Sequence[float] | None, scale: str | None) -> Iterator[Scan]:
@@ -37,8 +60,6 @@ def opened(source: Source, voxel_um: Sequence[float] | None, scale: str | None) 
     if hasattr(source, "__dlpack__"):
         yield _array_scan(source, voxel_um, scale)
         return
-    from fastmargin.io.volumes import Volume, open_volume
-
     if not isinstance(source, str | os.PathLike | Volume):
         raise InputError(f"expected an array, a path or a Volume, not {type(source).__name__}")
     volume = open_volume(source, voxel_um=voxel_um, scale=scale)
@@ -53,31 +74,20 @@ def _array_scan(array: Array, voxel_um: Sequence[float] | None, scale: str | Non
             f"the volume must be (y, x, z), not of shape {tuple(array.shape)}; "
             "a B-scan whose rows are depths is `image.T[None]`"
         )
-    if not dtype_name(array.dtype.type(0) if isinstance(array, np.ndarray) else array).startswith(
-        ("float", "bfloat", "int", "uint")
-    ):
+    if not re.fullmatch(r"(b?float|u?int)\d+|[<>][fiu]\d+", dtype_name(array)):
         raise InputError(f"the volume must hold real intensities, not {dtype_name(array)}")
+    if voxel_um is None:
+        raise InputError("an array needs voxel_um: the voxel's size in y, x and z, with z in air")
     if isinstance(array, np.ma.MaskedArray):
         array = array.astype(np.float32).filled(np.nan)
-    if scale not in (None, "linear", "db"):
-        raise InputError(f'scale must be "linear" or "db", not {scale!r}')
-    try:
-        y, x, z = map(float, () if voxel_um is None else voxel_um)
-    except (TypeError, ValueError):
-        y = x = z = math.nan
-    if not all(0 < side < math.inf for side in (y, x, z)):
-        raise InputError(
-            f"voxel_um must be the voxel's size in y, x and z, with z in air, not {voxel_um!r}"
-        )
-    return Scan(tuple(array.shape), (y, x, z), scale == "db", array.__getitem__, array)
+    decibels = checked_scale(scale or "linear") == "db"
+    return Scan(tuple(array.shape), checked_voxel_um(voxel_um), decibels, array.__getitem__, array)
 
 
 def slabs(
     scan: Scan, rule: Rule, wanted: Wanted, threads: int | None, progress: bool | None
-) -> Iterator[Fitted]:
+) -> Generator[Fitted, None, None]:
     """Results for a few rows at a time. The next are read and fitted while the caller has these."""
-    from tqdm import tqdm
-
     height, width, depth = scan.shape
     reach, step = smoothing_reach(scan.voxel_um[0]), max(1, SLAB_VOXELS // (width * depth))
 
@@ -105,18 +115,12 @@ def whole(
 ) -> Fitted:
     if scan.array is not None:
         return fit_rows(scan.array, rule, wanted, threads=threads)
-    out: dict[str, Any] = dict.fromkeys(field.name for field in fields(Fitted))
+    height, width, depth = scan.shape
+    out = Fitted.empty(np.empty, wanted, height, width, depth)
     top = 0
     for slab in slabs(scan, rule, wanted, threads, progress):
+        rows = slice(top, top := top + len(slab.surface))
         for name, part in vars(slab).items():
-            if part is None:
-                continue
-            lead = part.shape[:1] if name.startswith("layer") else ()  # the axes before y
-            if top == 0:
-                shape = (*lead, scan.shape[0], *part.shape[len(lead) + 1 :])
-                out[name] = np.empty(shape, part.dtype)
-            np.moveaxis(out[name], len(lead), 0)[top : top + len(slab.surface)] = np.moveaxis(
-                part, len(lead), 0
-            )
-        top += len(slab.surface)
-    return Fitted(**out)
+            if part is not None:
+                getattr(out, name)[np.s_[:, rows] if name.startswith("layer") else rows] = part
+    return out

@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import fastmargin
 from fastmargin.errors import InputError
@@ -21,13 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def surface_rule(scan: Scan, noise_db: float | None) -> Rule:
-    if noise_db is None:
-        noise = noise_floor(sample_a_scans(scan), scan.voxel_um[2])
-    elif _number("noise_db", noise_db) <= MOST_DB:
-        noise = 10 ** (float(noise_db) / 10)
-    else:
-        raise InputError(f"noise_db must be a level in decibels, not {noise_db}")
-    return Rule(scan.voxel_um, scan.decibels, noise)
+    return Rule(scan.voxel_um, scan.decibels, _noise(scan, sample_a_scans(scan), noise_db))
 
 
 def fit_rule(
@@ -52,15 +47,12 @@ def fit_rule(
     sample = sample_a_scans(scan)
     if scan.decibels and np.any(sample > 10.0 ** (MOST_DB // 10)):
         raise InputError(f"the volume has values over {MOST_DB}, so it is not in decibels")
-    if noise_db is None:
-        noise = noise_floor(sample, scan.voxel_um[2])
-        if noise == 0:
-            log.warning(
-                "the scan shows no noise floor, so every depth is fitted; "
-                "if it has noise, give its level as noise_db (--noise-db)"
-            )
-    else:
-        noise = surface_rule(scan, noise_db).noise
+    noise = _noise(scan, sample, noise_db)
+    if noise == 0 and noise_db is None:
+        log.warning(
+            "the scan shows no noise floor, so every depth is fitted; "
+            "if it has noise, give its level as noise_db (--noise-db)"
+        )
     provenance = {
         "fastmargin": fastmargin.__version__,
         "method": rule.method,
@@ -72,6 +64,14 @@ def fit_rule(
         "calibration": calibration and dataclasses.asdict(calibration),
     }
     return dataclasses.replace(rule, noise=noise), provenance
+
+
+def _noise(scan: Scan, sample: NDArray[np.float32], noise_db: float | None) -> float:
+    if noise_db is None:
+        return noise_floor(sample, scan.voxel_um[2])
+    if not _number("noise_db", noise_db) <= MOST_DB:
+        raise InputError(f"noise_db must be a level in decibels, not {noise_db}")
+    return math.pow(10, float(noise_db) / 10)
 
 
 def _number(name: str, value: Any) -> float:

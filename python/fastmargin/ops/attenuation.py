@@ -1,6 +1,6 @@
 """The OCT kernel: smoothing, the surface and the attenuation fit, in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from fastmargin.ops.arrays import Array, Site, dtype_name, site_of
 
 NO_TISSUE, NO_DATA = -1, -2  # the surface of an A-scan that has none
 
-# A GPU thread takes an A-scan. At 1,000 samples each, this holds about as many as an H100 runs at once.
+# A GPU thread takes an A-scan. At 1,000 samples each, this holds enough to fill an H100.
 WORKSPACE_BYTES = 4 << 30
 
 smoothing_reach = _core.smoothing_reach
@@ -51,6 +51,28 @@ class Fitted:
     layer_intensity: Array  # depths × rows × x, as is the next
     layer_mu: Array
 
+    @staticmethod
+    def empty(
+        allocate: Callable[..., Array], wanted: Wanted, rows: int, width: int, depth: int
+    ) -> "Fitted":
+        def floats(needed: object, *shape: int) -> Array:
+            return allocate(shape, "float32") if needed else None
+
+        depths = len(wanted.depths_um)
+        return Fitted(
+            allocate((rows, width), "int64"),
+            floats(wanted.mu, rows, width, depth),
+            floats(wanted.details, rows, width, depth),
+            floats(wanted.details, rows, width, depth),
+            floats(depths, depths, rows, width),
+            floats(depths, depths, rows, width),
+        )
+
+
+def as_float32(array: Array) -> Array:
+    """The array itself, if it is that already."""
+    return array.float() if hasattr(array, "float") else array.astype("float32", copy=False)
+
 
 def fit_rows(
     volume: Array,
@@ -64,26 +86,13 @@ def fit_rows(
     height, width, depth = volume.shape
     rows = range(height) if rows is None else rows
     with site_of(volume, threads) as site:
-        if dtype_name(volume) not in ("float32", "float64", "uint8", "uint16") or not getattr(
-            volume.dtype, "isnative", True
-        ):
-            volume = site.library.asarray(volume, dtype=site.library.float32)
-
-        def floats(needed: object, *shape: int) -> Array:
-            return site.empty(shape, "float32") if needed else None
+        if dtype_name(volume) not in ("float32", "float64", "uint8", "uint16"):
+            volume = as_float32(volume)
 
         def export(array: Array) -> object:
             return None if array is None else site.export(array)
 
-        depths = len(wanted.depths_um)
-        out = Fitted(
-            site.empty((len(rows), width), "int64"),
-            floats(wanted.mu, len(rows), width, depth),
-            floats(wanted.details, len(rows), width, depth),
-            floats(wanted.details, len(rows), width, depth),
-            floats(depths, depths, len(rows), width),
-            floats(depths, depths, len(rows), width),
-        )
+        out = Fitted.empty(site.empty, wanted, len(rows), width, depth)
         layers = export(out.layer_intensity), export(out.layer_mu)
         _core.attenuation(
             site.export(volume),
@@ -100,7 +109,7 @@ def fit_rows(
             export(out.mu),
             export(out.range_um),
             export(out.r_squared),
-            (wanted.depths_um, wanted.thickness_um, *layers) if depths else None,
+            (wanted.depths_um, wanted.thickness_um, *layers) if wanted.depths_um else None,
             export(_workspace(site, len(rows), width, depth)),
             site.threads,
             site.stream,

@@ -1,0 +1,56 @@
+"""An attenuation volume of any size, streamed to a file."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.io.atomic import require_writable
+from fastmargin.io.volumes import write_volume
+from fastmargin.oct.calibration import Calibration
+from fastmargin.oct.scans import Source, opened, slabs
+from fastmargin.oct.settings import fit_rule
+from fastmargin.ops.arrays import to_numpy
+from fastmargin.ops.attenuation import Wanted
+
+
+def write_attenuation(
+    source: Source,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    voxel_um: Sequence[float] | None = None,
+    scale: str | None = None,
+    refractive_index: float = 1.38,
+    method: str = "adaptive",
+    window_um: float = 100.0,
+    calibration: Calibration | str | os.PathLike[str] | None = None,
+    noise_db: float | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> dict[str, Any]:
+    """Write `attenuation` as an OME-TIFF on the scan's own grid, holding only a few slabs at once.
+
+    Returns the provenance, with `tissue_fraction`: the share of A-scans that have a surface.
+    """
+    require_writable(path, overwrite=overwrite)
+    tissue = 0
+    with opened(source, voxel_um, scale) as scan:
+        rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
+        name = (
+            f"attenuation per mm: {method}, refractive index {rule.refractive_index:g}, "
+            f"{'calibrated' if record['calibrated'] else 'not calibrated'}"
+        )
+        with contextlib.closing(slabs(scan, rule, Wanted(mu=True), threads, progress)) as fitted:
+
+            def values() -> Iterator[NDArray[np.float32]]:
+                nonlocal tissue
+                for slab in fitted:
+                    tissue += int((slab.surface >= 0).sum())
+                    yield to_numpy(slab.mu)
+
+            write_volume(path, values(), scan.shape, scan.voxel_um, name=name)
+    return {**record, "tissue_fraction": tissue / (scan.shape[0] * scan.shape[1])}

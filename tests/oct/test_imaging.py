@@ -1,0 +1,186 @@
+"""Attenuation on synthetic phantoms, through the public functions."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+
+import fastmargin as fm
+from fastmargin.oct.phantoms import layers, speckled_volume
+
+VOXEL = (20, 20, 3.5)
+SHAPE = (12, 32, 800)
+METHODS = ("fixed", "adaptive", "depth-resolved")
+SYSTEM = fm.oct.Calibration(600, 500, 1.0, 0.5)
+
+
+def uniform(mu=3, **options):
+    return speckled_volume(layers(SHAPE, [(60, mu)]), **options)
+
+
+def clean(mu, depth=800):
+    decay = np.exp(-2e-3 * mu * 3.5 / 1.38 * np.arange(depth))
+    return np.broadcast_to(decay.astype(np.float32), (3, 4, depth))
+
+
+@pytest.mark.parametrize("snr_db", [28, 45])
+@pytest.mark.parametrize("mu", [1, 2, 5, 10])
+def test_speckled_phantoms_are_recovered_within_five_percent(mu, snr_db):
+    volume = uniform(mu, snr_db=snr_db, calibration=SYSTEM, seed=mu)
+    for method in METHODS:
+        found = fm.oct.attenuation(volume, voxel_um=VOXEL, method=method, calibration=SYSTEM)
+        assert np.isfinite(found[..., 90]).mean() > 0.95
+        assert np.nanmedian(found) == pytest.approx(mu, rel=0.05)
+
+
+def test_without_its_calibration_a_phantom_reads_wrongly_and_the_result_says_so():
+    volume = uniform(1, calibration=SYSTEM)
+    fit = fm.oct.fit_attenuation(volume, VOXEL)
+    assert np.nanmedian(fit.mu_per_mm) > 1.5
+    assert not fit.calibrated
+    assert fm.oct.fit_attenuation(volume, VOXEL, calibration=SYSTEM).calibrated
+
+
+def rms_errors(tops, *, backscatter_follows):
+    mu = layers(SHAPE, tops)
+    volume = speckled_volume(mu, backscatter=mu / 3 if backscatter_follows else None, snr_db=45)
+    fixed, adaptive = (fm.oct.attenuation(volume, VOXEL, method=name) for name in METHODS[:2])
+    both = np.isfinite(fixed) & np.isfinite(adaptive)
+    assert both.sum() > 0.99 * np.isfinite(fixed).sum()
+    return [np.sqrt(np.mean((found - mu)[both] ** 2)) for found in (fixed, adaptive)]
+
+
+@pytest.mark.parametrize(
+    "tops",
+    [
+        [(60, 3), (260, 6)],
+        [(40, 8), (140, 2)],
+        [(60, 2), (220, 6), (340, 3)],
+        [(60, 1), (140, 4), (220, 2), (300, 6), (380, 3)],
+        [(top + np.arange(32), mu) for top, mu in ((60, 2), (220, 6), (340, 3))],
+    ],
+    ids=["two", "dense above", "three", "five", "three, tilted"],
+)
+def test_on_layers_the_adaptive_fit_has_at_most_a_third_of_the_fixed_fits_error(tops):
+    fixed, adaptive = rms_errors(tops, backscatter_follows=True)
+    assert adaptive <= fixed / 3
+
+
+def test_layers_that_differ_only_in_slope_are_told_apart_too():
+    fixed, adaptive = rms_errors([(60, 2), (220, 6), (340, 3)], backscatter_follows=False)
+    assert adaptive <= fixed / 1.5
+
+
+def test_speckle_that_is_correlated_in_depth_does_not_split_uniform_tissue():
+    field = gaussian_filter1d(np.random.default_rng(0).normal(size=(2, *SHAPE)), 1.2, axis=3)
+    speckle = (field**2).sum(axis=0) / (2 * field.var())
+    signal = 1e4 * np.pad(clean(2, 740)[0, 0], (60, 0))
+    fit = fm.oct.fit_attenuation((signal + 1) * speckle, VOXEL)
+    assert np.mean(fit.range_um[..., 300] > 1500) > 0.85
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("mu", [0.5, 10])
+def test_a_decay_with_no_noise_and_no_air_is_fitted_to_its_end(mu, method, caplog):
+    found = fm.oct.attenuation(clean(mu), VOXEL, method=method)
+    np.testing.assert_allclose(found[..., 25:-20], mu, rtol=1e-3)
+    assert "no noise floor" in caplog.text
+
+
+def test_depth_in_tissue_is_depth_in_air_over_the_refractive_index():
+    found = fm.oct.attenuation(clean(4), (20, 20, 7.0), refractive_index=1.0)
+    assert np.nanmedian(found) == pytest.approx(4 / 2 / 1.38, rel=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_air_noise_gaps_and_missing_data_are_nan_and_nothing_is_zero(method):
+    mu = layers(SHAPE, [(60, 4), (160, 0), (260, 4)])
+    mu[:, 24:] = 0
+    volume = speckled_volume(mu, snr_db=40)
+    volume[5, 5] = np.nan
+    found = fm.oct.attenuation(volume, VOXEL, method=method)
+    for empty in (np.s_[..., :60], np.s_[..., 162:258], np.s_[..., 700:], np.s_[:, 26:], (5, 5)):
+        assert np.isnan(found[empty]).all()
+    assert np.isfinite(found[6:, :22, [110, 300]]).all()
+    assert not (found == 0).any()
+
+
+@pytest.mark.parametrize("value", [0, 1, np.nan])
+def test_a_blank_volume_has_no_surface_and_no_fit(value):
+    fit = fm.oct.fit_attenuation(np.full((3, 20, 300), value, np.float32), VOXEL)
+    assert np.isnan(fit.mu_per_mm).all()
+    assert (fit.surface == -1).all()
+
+
+@pytest.mark.parametrize("gain_db", [-90, 0, 70])
+@pytest.mark.parametrize(("top", "mu"), [(30, 0.7), (0, 6), (300, 3)])
+def test_the_noise_floor_is_found_above_the_tissue_or_below_it(top, mu, gain_db):
+    volume = speckled_volume(layers(SHAPE, [(top, mu)])) * 10 ** (gain_db / 10)
+    volume[..., -40:] = 0  # padding
+    volume[:, :16] = np.nan
+    measured = fm.oct.en_face(volume, voxel_um=VOXEL).provenance["noise_db"]
+    assert measured == pytest.approx(gain_db, abs=0.3)
+
+
+def test_a_given_noise_floor_is_used():
+    depths = [
+        np.isfinite(fm.oct.attenuation(uniform(), VOXEL, noise_db=level)).sum(axis=2).mean()
+        for level in (0, 10)
+    ]
+    assert depths[0] > depths[1] + 100
+
+
+def test_a_tensor_gives_tensors():
+    import torch
+
+    volume = uniform()
+    found = fm.oct.attenuation(torch.from_numpy(volume), voxel_um=VOXEL)
+    assert found.numpy().tobytes() == fm.oct.attenuation(volume, voxel_um=VOXEL).tobytes()
+    surface = fm.oct.find_surface(torch.from_numpy(volume).bfloat16(), voxel_um=VOXEL)
+    assert surface.dtype == torch.int64
+    assert surface.median() == 60
+
+
+def test_masked_samples_are_no_data():
+    volume = np.ma.masked_array(uniform())
+    volume[3, 3] = np.ma.masked
+    assert np.isnan(fm.oct.attenuation(volume, VOXEL)[3, 3]).all()
+
+
+def test_en_face_images_follow_an_uneven_surface():
+    top = 40 + np.arange(32)
+    mu = layers(SHAPE, [(top, 2), (top + 150, 6)])
+    mu[:3] = 0
+    volume = 5 * speckled_volume(mu, backscatter=mu / 2, snr_db=30)
+    volume[-1] = np.nan
+    images = fm.oct.en_face(volume, (200, 500), voxel_um=VOXEL)
+    np.testing.assert_allclose(np.median(images.attenuation[:, 5:-1], (1, 2)), (2, 6), rtol=0.05)
+    assert np.median(images.oct_db[0, 5:-1]) == pytest.approx(30 - 8.686 * 2 * 0.2, abs=0.3)
+    assert (images.surface[[0, -1]] == -1).all()
+    assert np.isnan(images.oct_db[:, [0, -1]]).all()
+    assert images.has_data.all(axis=1).tolist() == [True] * 11 + [False]
+    assert json.loads(json.dumps(images.provenance))["calibrated"] is False
+
+
+@pytest.mark.parametrize(
+    ("volume", "options", "words"),
+    [
+        (clean(1)[0], {}, r"\(y, x, z\)"),
+        (clean(1)[:0], {}, r"\(y, x, z\)"),
+        (clean(1).astype(complex), {}, "real intensities"),
+        ([[[1.0]]], {}, "not list"),
+        (clean(1), {"voxel_um": None}, "voxel_um"),
+        (clean(1), {"voxel_um": (20, 3.5)}, "voxel_um"),
+        (clean(1), {"voxel_um": (20, 20, -3.5)}, "voxel_um"),
+        (clean(1), {"scale": "log"}, "scale"),
+        (np.log(clean(1)), {}, "decibels"),
+        (6e4 * clean(1), {"scale": "db"}, "not in decibels"),
+        (clean(1), {"noise_db": np.nan}, "noise_db"),
+        (clean(1), {"refractive_index": "water"}, "refractive_index"),
+        (clean(1), {"calibration": "absent.json"}, "absent.json: cannot read"),
+    ],
+)
+def test_mistakes_are_named(volume, options, words):
+    with pytest.raises(fm.InputError, match=words):
+        fm.oct.attenuation(volume, **{"voxel_um": VOXEL, **options})
