@@ -22,6 +22,12 @@ def test_pool_matches_the_twin(place, shape, dtype, seed):
     assert_array_equal(to_numpy(relu_max_pool(place(maps))), twins.relu_max_pool(maps))
 
 
+def test_pool_takes_bytes_as_unsigned(place):
+    maps = np.random.default_rng(0).integers(0, 256, (2, 9, 10, 48), np.uint8)
+    expected = twins.relu_max_pool(maps.astype(np.float32))
+    assert_array_equal(to_numpy(relu_max_pool(place(maps))), expected)
+
+
 def test_pool_refuses_channels_that_do_not_fill_a_vector():
     with pytest.raises(InputError, match="16 bytes"):
         relu_max_pool(np.zeros((1, 4, 4, 3), np.float32))
