@@ -27,6 +27,14 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA build and a GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Tests leave the user's cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FASTMARGIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Public test data and the oracle, which live beside the checkout."""
@@ -89,6 +97,7 @@ def tiny_options(tmp_path_factory):
         "importance_network": "test_resnet",
         "importance_weights": weights,
         "precision": "fp32",
+        "cache": False,
     }
 
 

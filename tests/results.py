@@ -27,6 +27,7 @@ def evidence_of(drawing, patch_size=400, **changes):
         probability=probability,
         heat=np.ones((7, 7), np.float32),
         contrast=30,
+        likeness=None,
         has_unwritten_space=False,
     )
     return dataclasses.replace(evidence, **changes)
@@ -35,9 +36,6 @@ def evidence_of(drawing, patch_size=400, **changes):
 def result_of(drawing, settings=None, source=None, synthetic=False, **changes):
     provenance = Provenance(
         source=source,
-        source_version=None,
-        channels=None,
-        channel_order="rgb",
         model="0" * 64,
         synthetic=synthetic,
         settings=settings or Settings(),

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fastmargin.duv.result import Result, Snapshot
     from fastmargin.duv.warm import classify_wsi, release_engines
     from fastmargin.io.slides import open_slide
+    from fastmargin.service.cohort import classify_cohort
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -38,6 +39,7 @@ else:
         LiveScan="duv.live",
         Result="duv.result",
         Snapshot="duv.result",
+        classify_cohort="service.cohort",
         classify_wsi="duv.warm",
         release_engines="duv.warm",
         open_slide="io.slides",
@@ -63,6 +65,7 @@ __all__ = [
     "ScanTimeoutError",
     "Snapshot",
     "WeightsError",
+    "classify_cohort",
     "classify_wsi",
     "confocal",
     "duv",

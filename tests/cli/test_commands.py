@@ -61,7 +61,7 @@ def test_a_bad_slide_loses_no_other_and_json_holds_nothing_else(slides, model_pa
     assert "fastmargin: error: cut.png: " in done.stderr
     assert "1 of 3 slides failed" in done.stderr
     assert "Traceback" not in done.stderr
-    folders = sorted((tmp_path / "out").iterdir())
+    folders = sorted((tmp_path / "out").glob("[!.]*/"))
     assert [folder.name for folder in folders] == ["scan 1", "scan 1-2"]
     assert [json.loads((folder / "result.json").read_text()) for folder in folders] == printed
 
@@ -71,7 +71,8 @@ def test_results_are_replaced_only_when_asked(run, slides, model_path, tmp_path)
     assert run(*command)[0] == 0
     report = tmp_path / "out/scan 1/report.html"
     report.write_text("annotated")
-    status, _, err = run(*command)
+    assert (run(*command)[0], report.read_text()) == (0, "annotated")
+    status, _, err = run(*command, "--pixel-size-um", 2)
     assert (status, report.read_text()) == (1, "annotated")
     assert "--overwrite" in err
     assert run(*command, "--overwrite")[0] == 0

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 import fastmargin as fm
-from fastmargin.duv import training
+from fastmargin.duv.study import extraction
+from fastmargin.learning import trees
 from tests import twins
 
 
@@ -33,7 +34,8 @@ def test_the_model_records_what_it_was_trained_on(model, cohort):
     first, second, *_ = model.training.slides
     path = cohort.parent / "synthetic-benign-0.jpg"
     assert first.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
-    assert first.patches == (twins.foreground_fraction(np.asarray(Image.open(path))) >= 0.8).sum()
+    valid = (twins.foreground_fraction(np.asarray(Image.open(path))) >= 0.8).sum()
+    assert first.patches == {"benign": valid, "malignant": 0}
     assert (first.label, first.patient, second.label, second.patient) == (
         "benign",
         0,
@@ -45,10 +47,10 @@ def test_the_model_records_what_it_was_trained_on(model, cohort):
 
 
 def test_each_patch_takes_its_slides_label_in_eight_orientations(table, tiny_options, monkeypatch):
-    seen = []
-    monkeypatch.setattr(training.trees, "fit_trees", lambda *data, **_: seen.extend(data) or b"")
+    seen, fit = [], trees.fit_trees
+    monkeypatch.setattr(trees, "fit_trees", lambda *data, **k: seen.append(data) or fit(*data, **k))
     fm.duv.train(table("b.png,malignant", "black.png,benign", "a.png,benign"), **tiny_options)
-    features, malignant = seen
+    features, malignant = seen[0]
     assert malignant.tolist() == [True] * 16 + [False] * 16
     assert len(np.unique(features, axis=0)) == 32
 
@@ -96,13 +98,13 @@ def test_progress_goes_to_standard_error_when_asked(table, tiny_options, capsys)
     ],
 )
 def test_a_bad_row_is_reported_before_the_long_work(table, tiny_options, monkeypatch, last, cause):
-    monkeypatch.setattr(training, "open_backend", None)
+    monkeypatch.setattr(extraction, "open_backend", None)
     with pytest.raises(fm.InputError, match=cause):
         fm.duv.train(table("a.png,benign", "b.png,malignant", last), **tiny_options)
 
 
 def test_a_class_with_no_tissue_cannot_be_learnt(table, tiny_options):
-    with pytest.raises(fm.InputError, match="no malignant slide has a cell with enough tissue"):
+    with pytest.raises(fm.InputError, match="no cell with enough tissue is labelled malignant"):
         fm.duv.train(table("a.png,benign", "black.png,malignant"), **tiny_options)
 
 

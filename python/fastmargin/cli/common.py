@@ -52,8 +52,12 @@ def open_classifier(arguments: argparse.Namespace) -> "fm.Classifier":
 def add_compute_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("computing")
     group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    group.add_argument("--precision", default="auto", help="auto, fp32, bf16 (CPU) or fp16 (GPU)")
-    group.add_argument("--engine", default="auto", help="auto, onednn, cudnn or torch (unfused)")
+    group.add_argument(
+        "--precision", default="auto", help="auto, fp32, int8, bf16 (CPU), or fp16 or fp8 (GPU)"
+    )
+    group.add_argument(
+        "--engine", default="auto", help="auto, onednn, cudnn, tensorrt or torch (unfused)"
+    )
     group.add_argument(
         "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
     )

@@ -29,7 +29,12 @@ def run(arguments: argparse.Namespace) -> int:
     print("Generating synthetic specimens...", file=sys.stderr)
     table, unseen = synthetic_cohort.write_demo(folder)
     model = fm.duv.train(
-        table, importance_network=IMPORTANCE_NETWORK, synthetic=True, progress=True, **compute
+        table,
+        importance_network=IMPORTANCE_NETWORK,
+        synthetic=True,
+        cache=False,
+        progress=True,
+        **compute,
     )
     model.save(folder / "synthetic.fmm")
     train.describe(model, folder / "synthetic.fmm")

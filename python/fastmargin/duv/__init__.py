@@ -6,11 +6,17 @@ from fastmargin._lazy import lazy_names
 
 if TYPE_CHECKING:
     from fastmargin.duv.settings import Settings
+    from fastmargin.duv.study.evaluation import Evaluation, evaluate
+    from fastmargin.duv.study.training import train
     from fastmargin.duv.synthetic import synthetic_specimen
-    from fastmargin.duv.training import train
 else:
     __getattr__, __dir__ = lazy_names(
-        __name__, Settings="settings", synthetic_specimen="synthetic", train="training"
+        __name__,
+        Settings="settings",
+        synthetic_specimen="synthetic",
+        Evaluation="study.evaluation",
+        evaluate="study.evaluation",
+        train="study.training",
     )
 
-__all__ = ["Settings", "synthetic_specimen", "train"]
+__all__ = ["Evaluation", "Settings", "evaluate", "synthetic_specimen", "train"]

@@ -7,86 +7,104 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmargin import ops
 from fastmargin.duv import pipeline
-from fastmargin.duv.backends.base import Ids, Job
+from fastmargin.duv.appearance import Appearance
+from fastmargin.duv.backends.base import Backend, Ids, Job
+from fastmargin.duv.doubt import Predictor, doubtful_cells
 from fastmargin.duv.patches import list_patches
 from fastmargin.duv.result import Patches, Provenance, Result
 from fastmargin.duv.sweep import Survey
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.io.slides import Slide
-from fastmargin.learning.trees import Trees
 
 logger = logging.getLogger(__name__)
 
 
 class Assessment:
-    def __init__(self, slide: Slide, trees: Trees, made: Provenance, watch: Stopwatch) -> None:
+    def __init__(
+        self,
+        slide: Slide,
+        predictor: Predictor,
+        appearance: Appearance,
+        made: Provenance,
+        watch: Stopwatch,
+    ) -> None:
         grid, patch_size = pipeline.lay_grid(slide, made.settings)
-        self._answers = _Answers(grid.shape, trees, watch)
+        self._answers = _Answers(grid.shape, predictor, watch)
         self.job = Job(grid, patch_size, made.settings, self._answers.predict, watch)
-        self._slide = slide
-        self._provenance = dataclasses.replace(
-            made,
-            source=slide.source,
-            source_version=slide.source_version,
-            channels=slide.channels,
-            channel_order=slide.channel_order,
-            isa=ops.active_isa(),
-        )
+        self._slide, self._predictor, self._appearance = slide, predictor, appearance
+        self._provenance = made.of_slide(slide)
 
     def patches_so_far(self, revision: NDArray[np.int64]) -> Patches:
-        probability = self._answers.of(revision)
+        probability, _, _ = self._answers.of(revision)
         unknown = np.full_like(probability, np.nan)
         answered = ~np.isnan(probability)
         return list_patches(
             self.job.grid, answered, probability, unknown, unknown > 0, self.job.settings
         )
 
-    def result(self, found: Survey) -> Result:
+    def result(self, found: Survey, backend: Backend) -> Result:
         assert found.heat is not None
         assert found.contrast is not None
-        with self.job.watch.stage("fusion"):
+        watch = self.job.watch
+        with watch.stage("fusion"):
+            probability, low, high = self._answers.of(found.revision)
             evidence = Evidence(
                 grid=self.job.grid,
                 patch_size=self.job.patch_size,
                 pixel_size_um=self._slide.pixel_size_um,
                 foreground=found.foreground,
                 valid=found.valid,
-                probability=self._answers.of(found.revision),
+                probability=probability,
                 heat=found.heat,
                 contrast=found.contrast,
+                likeness=self._appearance.compare(found.texture),
                 has_unwritten_space=self._slide.has_unwritten_space,
             )
+            doubtful = doubtful_cells(evidence, low, high, self._provenance)
+        if doubtful.any():
+            with watch.stage("recheck"):
+                self._recheck(doubtful, probability, backend)
+        with watch.stage("fusion"):
             result = decide(evidence, self._provenance)
-        timings = self.job.watch.timings()
+        timings = watch.timings()
         logger.debug(
             "%s, from %d patches in %.3f s", result.label, len(result.patches), timings.total_s
         )
-        return dataclasses.replace(result, timings=timings)
+        return dataclasses.replace(result, timings=timings, rechecked=int(doubtful.sum()))
+
+    def _recheck(
+        self, cells: NDArray[np.bool_], probability: NDArray[np.float32], backend: Backend
+    ) -> None:
+        def replace(ids: Ids, features: NDArray[np.float32]) -> None:
+            probability.flat[ids] = self._predictor.trees(features)
+
+        probability[cells] = np.nan  # so that a cell with no second answer is an error
+        job = dataclasses.replace(self.job, sink=replace, watch=Stopwatch())
+        pipeline.embed_exactly(self._slide, backend, job, cells)
 
 
 class _Answers:
     """Each cell's probability at its latest revision, in whatever order the batches finish."""
 
-    def __init__(self, shape: tuple[int, int], trees: Trees, watch: Stopwatch) -> None:
-        self._trees, self._watch = trees, watch
-        self._probability = np.full(shape, np.nan, np.float32)
+    def __init__(self, shape: tuple[int, int], predictor: Predictor, watch: Stopwatch) -> None:
+        self._predictor, self._watch = predictor, watch
+        self._answers = np.full((3, *shape), np.nan, np.float32)
         self._revision = np.full(shape, -1)
         self._lock = threading.Lock()
 
     def predict(self, ids: Ids, features: NDArray[np.float32]) -> None:
         with self._watch.stage("trees"):
-            probability = self._trees(features)
+            answers = self._predictor(features)
         revision, cell = np.divmod(ids, self._revision.size)
         with self._lock:
             latest = self._revision.reshape(-1)
             np.maximum.at(latest, cell, revision)
             current = revision == latest[cell]
-            self._probability.flat[cell[current]] = probability[current]
+            self._answers.reshape(3, -1)[:, cell[current]] = answers[current].T
 
     def of(self, revision: NDArray[np.int64]) -> NDArray[np.float32]:
-        """NaN where that revision of a cell has no answer."""
+        """Maps of the probability and its two bounds; NaN where that revision has no answer."""
         with self._lock:
-            return np.where(self._revision == revision, self._probability, np.float32(np.nan))
+            return np.where(self._revision == revision, self._answers, np.float32(np.nan))

@@ -1,10 +1,11 @@
 """A model on warm engines."""
 
 import contextlib
+import functools
 import logging
 import os
-from collections.abc import Callable
-from typing import Self, TypeAlias
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, Literal, Self, TypeAlias, overload
 
 import numpy as np
 import timm
@@ -12,12 +13,13 @@ import torch
 import xgboost
 
 import fastmargin
-from fastmargin import ops
-from fastmargin.duv import pipeline
+from fastmargin.duv import many, pipeline
 from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import open_backend
+from fastmargin.duv.backends.base import Backend
 from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.canvas import Canvas
+from fastmargin.duv.doubt import Predictor
 from fastmargin.duv.live import LiveScan
 from fastmargin.duv.model import Model, as_model
 from fastmargin.duv.result import Provenance, Result, Snapshot
@@ -44,8 +46,9 @@ class Classifier:
     Args:
         model: A `.fmm` file or a `Model`.
         device: "auto", "cpu", "cuda" or "cuda:N".
-        precision: "auto", "fp32", "bf16" (CPU) or "fp16" (GPU).
-        engine: "auto", "onednn" (CPU), "cudnn" (GPU), or "torch" for the plain network.
+        precision: "fp32", "int8", "bf16" (CPU), or "fp16" or "fp8" (GPU). "auto" is the fastest
+            that the model allows, with close calls checked again in fp32.
+        engine: "auto", "onednn" (CPU), "cudnn" or "tensorrt" (GPU), or "torch", which is plain.
         threads: CPU threads; by default `torch.get_num_threads()`.
         gpu_memory_mb: The most that its engines and buffers may take of a GPU, in MiB.
     """
@@ -61,25 +64,28 @@ class Classifier:
         gpu_memory_mb: int | None = None,
     ) -> None:
         self.model = as_model(model)
-        settings = self.model.settings
-        plan = choose(device, engine, precision)
-        self._trees = Trees(self.model.trees)
-        backend = open_backend(plan, threads, *self.model.networks(), gpu_memory_mb)
+        plan = choose(device, engine, precision, self.model.allowed_arithmetic)
+        trees = Trees(self.model.trees)
+        backend = open_backend(
+            plan,
+            threads,
+            *self.model.networks(),
+            gpu_memory_mb,
+            exact=precision == "auto",
+            calibration=self.model.calibration,
+        )
         self._lender = Lender(backend)
+        error = _feature_error(self.model, backend) if precision == "auto" else 0
+        self._predictor = Predictor(trees, self.model.trees, error)
         self.provenance = Provenance(
-            source=None,
-            source_version=None,
-            channels=None,
-            channel_order="rgb",
             model=self.model.fingerprint,
             synthetic=self.model.training.synthetic,
-            settings=settings,
+            settings=self.model.settings,
             feature_sha256=self.model.feature_sha256,
             importance_sha256=self.model.importance_sha256,
-            device=str(plan.device),
-            engine=plan.engine,
-            precision=plan.precision,
-            isa=ops.active_isa(),
+            device=str(backend.plan.device),
+            engine=backend.plan.engine,
+            precision=backend.plan.precision,
             threads=backend.threads,
             versions=versions(),
         )
@@ -88,7 +94,7 @@ class Classifier:
         except BaseException:
             self.close()
             raise
-        logger.info("ready on %s with %s in %s", plan.device, plan.engine, plan.precision)
+        logger.info("ready on %s with %s in %s", plan.device, backend.plan.engine, plan.precision)
 
     def classify(
         self,
@@ -112,9 +118,40 @@ class Classifier:
                 image = held.enter_context(slide)
             elif (channel_order, pixel_size_um, channels) != ("rgb", None, None):
                 raise InputError("an open slide takes its options from open_slide")
-            assessment = Assessment(image, self._trees, self.provenance, watch)
+            assessment = self._assessment(image, watch)
             backend = held.enter_context(self._lender.lend(assessment.job.cancelled.set))
-            return assessment.result(pipeline.survey(image, backend, assessment.job))
+            return assessment.result(pipeline.survey(image, backend, assessment.job), backend)
+
+    @overload
+    def classify_many(
+        self, images: Iterable[Image], *, return_exceptions: Literal[False] = False, **options: Any
+    ) -> Generator[Result, None, None]: ...
+
+    @overload
+    def classify_many(
+        self, images: Iterable[Image], *, return_exceptions: bool, **options: Any
+    ) -> Generator[Result | Exception, None, None]: ...
+
+    def classify_many(
+        self,
+        images: Iterable[Image],
+        *,
+        return_exceptions: bool = False,
+        in_flight: int | None = None,
+        **options: Any,
+    ) -> Generator[Result | Exception, None, None]:
+        """Each image's result, in order. One is read while another is in the network.
+
+        Args:
+            return_exceptions: Give a failed slide's exception in its place, and go on. By default
+                it is raised, after the results before it.
+            in_flight: How many slides are worked on at once; by default 2 to 8, by the threads.
+            options: As for `classify`.
+        """
+        if in_flight is None:
+            in_flight = many.default_in_flight(self.provenance.threads)
+        classify = functools.partial(self.classify, **options)
+        return many.classify_many(classify, images, in_flight, return_exceptions)
 
     def start_scan(
         self,
@@ -134,7 +171,7 @@ class Classifier:
             max_backlog: How many finished cells may wait before `add_tile` blocks.
         """
         canvas = Canvas(height, width, channel_order, pixel_size_um)
-        assessment = Assessment(canvas, self._trees, self.provenance, Stopwatch())
+        assessment = self._assessment(canvas, Stopwatch())
         return LiveScan(canvas, assessment, self._lender, on_update, max_backlog)
 
     def close(self) -> None:
@@ -146,6 +183,16 @@ class Classifier:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _assessment(self, slide: Slide, watch: Stopwatch) -> Assessment:
+        return Assessment(slide, self._predictor, self.model.appearance, self.provenance, watch)
+
+
+def _feature_error(model: Model, backend: Backend) -> float:
+    """As measured on tissue in training, or else twice the error of the self-check's noise."""
+    if measured := model.training.agreement.get(backend.plan.arithmetic):
+        return measured.feature_error
+    return 0 if backend.plan.precision == "fp32" else 2 * backend.features.error
 
 
 def versions() -> dict[str, str]:

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
+from fastmargin.duv.appearance import Appearance
 from fastmargin.duv.settings import Settings
+from fastmargin.engines.calibration import Calibration
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
 from fastmargin.io.atomic import atomic_write
@@ -21,6 +23,7 @@ HOW_TO_GET_A_MODEL = (
     "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with `fastmargin demo`"
 )
 _KIND = "duv"
+_LEAST_AGREEMENT, _LEAST_COMPARED = 0.97, 100
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,43 @@ class TrainingSlide:
     height: int
     width: int
     pixel_size_um: float | None
+    patches: dict[str, int]  # that it taught, by their label
+
+
+@dataclass(frozen=True)
+class Tuning:
+    rule: str
+    threshold: float
+    target: float  # the sensitivity asked for
+    # On the folds where they were chosen, and so too hopeful.
+    sensitivity: float
+    specificity: float
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return dataclasses.replace(settings, rule=self.rule, score_threshold=self.threshold)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of a low precision with fp32, on training patches, by trees that had not seen them."""
+
+    share: float  # of patch labels
     patches: int
+    feature_error: float  # relative to the features' norm
 
 
 @dataclass(frozen=True)
 class Training:
     slides: tuple[TrainingSlide, ...]
+    ready_cut: bool  # each "slide" was one patch
     synthetic: bool
     finished: str  # ISO 8601, UTC
     device: str
     engine: str
     precision: str
     versions: dict[str, str]
+    tuning: Tuning | None
+    agreement: dict[str, Agreement]  # by arithmetic, such as "onednn-int8"
 
 
 @dataclass(frozen=True)
@@ -58,13 +86,24 @@ class _Description:
 @dataclass(frozen=True)
 class Model(_Description):
     trees: bytes = field(repr=False)  # XGBoost's JSON
+    appearance: Appearance = field(repr=False)
+    calibration: Calibration | None = field(repr=False)  # None if the network has no int8 form
     # Weights that the model carries, by SHA-256. The others are fetched by name.
     weights: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A SHA-256 that differs wherever two models' verdicts could."""
-        return hashlib.sha256(self._description() + self.trees).hexdigest()
+        return hashlib.sha256(b"".join(self._members().values())).hexdigest()
+
+    @property
+    def allowed_arithmetic(self) -> tuple[str, ...]:
+        """The low precisions that "auto" may use."""
+        return tuple(
+            name
+            for name, found in self.training.agreement.items()
+            if found.share >= _LEAST_AGREEMENT and found.patches >= _LEAST_COMPARED
+        )
 
     def with_weights(self, *files: str | os.PathLike[str]) -> Self:
         """This model carrying these copies of its networks' weights, so that none is fetched."""
@@ -92,8 +131,7 @@ class Model(_Description):
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        members = {"model.json": self._description(), "trees.json": self.trees}
-        members |= {_member(sha256): data for sha256, data in self.weights.items()}
+        members = self._members() | {_member(sha256): data for sha256, data in self.weights.items()}
         with atomic_write(path) as file:
             model_file.write_members(file, _KIND, members)
 
@@ -105,11 +143,21 @@ class Model(_Description):
         try:
             found = model_file.decode(members["model.json"], _Description)
             trees = members["trees.json"]
+            appearance = model_file.decode(members["appearance.json"], Appearance)
+            calibration = None
+            if "calibration.json" in members:
+                calibration = model_file.decode(members["calibration.json"], Calibration)
         except (KeyError, ValueError) as error:
             raise ModelError(f"{path}: damaged: {error}") from error
         hashes = (found.feature_sha256, found.importance_sha256)
         weights = {h: members[_member(h)] for h in hashes if _member(h) in members}
-        return cls(**vars(found), trees=trees, weights=weights)
+        return cls(
+            **vars(found),
+            trees=trees,
+            appearance=appearance,
+            calibration=calibration,
+            weights=weights,
+        )
 
     def _weights(self, name: str, sha256: str) -> "Weights":
         from fastmargin.networks.weights import Weights
@@ -123,9 +171,15 @@ class Model(_Description):
             )
         return weights
 
-    def _description(self) -> bytes:
+    def _members(self) -> dict[str, bytes]:
         names = [described.name for described in dataclasses.fields(_Description)]
-        return model_file.encode({name: getattr(self, name) for name in names})
+        parts = {
+            "model.json": {name: getattr(self, name) for name in names},
+            "appearance.json": self.appearance,
+            "calibration.json": self.calibration,
+        }
+        encoded = {name: model_file.encode(part) for name, part in parts.items() if part}
+        return encoded | {"trees.json": self.trees}
 
 
 def as_model(model: object) -> Model:

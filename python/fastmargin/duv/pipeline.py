@@ -1,9 +1,12 @@
 """A slide's grid, and the sweep of a slide whose pixels can be asked for."""
 
 import contextlib
+from collections import deque
 from collections.abc import Generator, Iterator
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmargin import ops
 from fastmargin.duv.backends import device_errors
@@ -12,15 +15,30 @@ from fastmargin.duv.settings import Settings
 from fastmargin.duv.sweep import Survey, Sweep
 from fastmargin.errors import ComputeError, InputError
 from fastmargin.io.slides import Band, Slide
+from fastmargin.io.slides.base import Threads
 from fastmargin.networks.backbones import INPUT_SIDE
 
 # Past this ratio of pixel sizes, resampling cannot make a slide look like the training slides.
 MAX_RESCALE = 8
 MAX_CELLS = 2**22
+_READ_AHEAD_BYTES = 512 * 2**20
 _STRAY_SHARE = 1e-3  # samples, to each foreground pixel
 
 
-def lay_grid(slide: Slide, settings: Settings) -> tuple[ops.Grid, int]:
+class Extent(Protocol):
+    """What a slide's header says."""
+
+    @property
+    def source(self) -> str | None: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def pixel_size_um(self) -> float | None: ...
+
+
+def lay_grid(slide: Extent, settings: Settings) -> tuple[ops.Grid, int]:
     """The slide's cells, and the patch size that covers as much tissue as in training."""
     if min(slide.height, slide.width) < INPUT_SIDE:
         raise _refusal(
@@ -47,18 +65,47 @@ def lay_grid(slide: Slide, settings: Settings) -> tuple[ops.Grid, int]:
 def survey(slide: Slide, backend: Backend, job: Job, *, orientations: int = 1) -> Survey:
     """Sweep the whole slide, a band at a time."""
     bands = _timed(slide.bands(job.grid.y_edges.tolist(), backend.decoders), job)
+    with device_errors(), contextlib.closing(bands), contextlib.ExitStack() as held:
+        ahead = _read_ahead(bands, backend, job)
+        with backend.turn(job):
+            sweep = Sweep(held.enter_context(contextlib.closing(backend.start(job))), orientations)
+            while band := ahead.popleft() if ahead else next(bands, None):
+                sweep.add(_window(band, slide, job.grid))
+        found = sweep.finish()  # meanwhile, the next slide is uploaded
+    check_depth(slide, found, job.settings.white_level)
+    return found
+
+
+def embed_exactly(slide: Slide, backend: Backend, job: Job, cells: NDArray[np.bool_]) -> None:
+    """Send these cells' fp32 features to the job's sink, with their row-major numbers as ids."""
     with (
         device_errors(),
         backend.turn(job),
-        contextlib.closing(backend.start(job)) as run,
-        contextlib.closing(bands),
+        contextlib.closing(backend.start(job, exact=True)) as run,
+        contextlib.closing(cut_out(slide, job.grid, cells, backend.decoders)) as windows,
     ):
-        sweep = Sweep(run, orientations)
-        for band in bands:
-            sweep.add(_window(band, slide, job.grid))
-        found = sweep.finish()
-    check_depth(slide, found, job.settings.white_level)
-    return found
+        last = np.flatnonzero(cells)[-1]
+        for window in windows:
+            job.stop_if_cancelled()
+            cell = window.rows.start * job.grid.shape[1] + window.cols.start
+            box = np.array([(0, 0, *window.pixels.shape[:2])])
+            run.embed(window, box, np.array([cell]), last=cell == last)
+        run.wait()
+
+
+def cut_out(
+    slide: Slide, grid: ops.Grid, cells: NDArray[np.bool_], threads: Threads
+) -> Generator[Window, None, None]:
+    """A window for each of these cells, in row-major order. Reading stops at the last."""
+    for band in slide.bands(grid.y_edges.tolist(), threads):
+        span = _window(band, slide, grid).rows
+        for row, col in (np.argwhere(cells[span]) + np.array([span.start, 0])).tolist():
+            rows, cols = slice(row, row + 1), slice(col, col + 1)
+            ys, xs = grid.region(rows, cols)
+            pixels = band.pixels[ys.start - band.y : ys.stop - band.y, xs]
+            yield Window(pixels, rows, cols, ys.start, xs.start, slide.channel_order)
+        if not cells[span.stop :].any():
+            return
 
 
 def _window(band: Band, slide: Slide, grid: ops.Grid) -> Window:
@@ -77,6 +124,19 @@ def _timed(bands: Iterator[Band], job: Job) -> Generator[Band, None, None]:
         if band is None:
             return
         yield band
+
+
+def _read_ahead(bands: Iterator[Band], backend: Backend, job: Job) -> deque[Band]:
+    """The first band, which of a JPEG is all, and more while another slide has the device."""
+    ahead: deque[Band] = deque()
+    size = 0
+    for band in bands:
+        ahead.append(band)
+        size += band.pixels.nbytes
+        if size >= _READ_AHEAD_BYTES or not backend.is_busy():
+            break
+        job.stop_if_cancelled()
+    return ahead
 
 
 def check_depth(slide: Slide, found: Survey, white_level: int) -> None:
@@ -99,5 +159,5 @@ def check_depth(slide: Slide, found: Survey, white_level: int) -> None:
         )
 
 
-def _refusal(slide: Slide, cause: str) -> InputError:
+def _refusal(slide: Extent, cause: str) -> InputError:
     return InputError(f"{slide.source}: {cause}" if slide.source else cause)

@@ -3,19 +3,24 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmargin import ops
+from fastmargin.duv.appearance import Likeness
 from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Timings
+from fastmargin.io.slides.base import Slide
 from fastmargin.ops.images import ChannelOrder
 
 SCHEMA_VERSION = 1
 
 Label: TypeAlias = Literal["malignant", "benign", "indeterminate"]
-Reason: TypeAlias = Literal["no_tissue", "blank", "low_coverage", "focus", "unwritten_space"]
+Reason: TypeAlias = Literal[
+    "no_tissue", "blank", "unlike_training", "low_coverage", "focus", "unwritten_space"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +59,12 @@ class Focus:
         return self.size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Provenance:
-    source: str | None  # the file, or None for an array
-    source_version: tuple[int, int] | None  # its size in bytes and modification time in ns
-    channels: tuple[int | None, ...] | None  # those of the file taken as red, green and blue
-    channel_order: ChannelOrder
+    source: str | None = None  # the file, or None for an array
+    source_version: tuple[int, int] | None = None  # its size in bytes and modification time in ns
+    channels: tuple[int | None, ...] | None = None  # the file's, taken as red, green and blue
+    channel_order: ChannelOrder = "rgb"
     model: str  # its fingerprint
     synthetic: bool  # the model was trained on synthetic images
     settings: Settings
@@ -68,16 +73,26 @@ class Provenance:
     device: str
     engine: str
     precision: str  # of the features; the importance map is always fp32
-    isa: str
+    isa: str = field(default_factory=ops.active_isa)
     threads: int
     versions: dict[str, str]
+
+    def of_slide(self, slide: Slide) -> Self:
+        return dataclasses.replace(
+            self,
+            source=slide.source,
+            source_version=slide.source_version,
+            channels=slide.channels,
+            channel_order=slide.channel_order,
+            isa=ops.active_isa(),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     label: Label
     reason: Reason | None  # why the label is indeterminate
-    score: float  # malignant and important patches over all valid ones; NaN if there are none
+    score: float  # by the model's rule; NaN if there is no valid patch
     threshold: float
     coverage: float  # the share of foreground pixels that lie in valid patches
     height: int
@@ -88,12 +103,14 @@ class Result:
     patches: Patches = field(repr=False)
     importance_map: NDArray[np.float32] = field(repr=False)  # 0 to 1, spanning the whole image
     importance_flat: bool  # the map said nothing, so every patch has importance 1
+    likeness: Likeness | None  # to the training slides; None if there is no valid patch
+    rechecked: int  # patches classified again in fp32, because the call was close
     timings: Timings = field(repr=False)
     provenance: Provenance = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain JSON values. A score of NaN becomes None."""
-        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+        return {"schema_version": SCHEMA_VERSION, **plain(self)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +128,16 @@ class Snapshot:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain JSON values. NaN becomes None."""
-        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+        return {"schema_version": SCHEMA_VERSION, **plain(self)}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return dict(value)
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, np.ndarray):
         return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
     return None if isinstance(value, float) and math.isnan(value) else value

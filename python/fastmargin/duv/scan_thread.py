@@ -171,8 +171,8 @@ class ScanThread:
                 self._take_turn(backend, run, sweep)
                 self._report()
             found = sweep.finish()
-        pipeline.check_depth(self._canvas, found, self._job.settings.white_level)
-        return self._assessment.result(found)
+            pipeline.check_depth(self._canvas, found, self._job.settings.white_level)
+            return self._assessment.result(found, backend)
 
     def _await_cells(self) -> bool:
         """False once the scan is finishing and none is left."""

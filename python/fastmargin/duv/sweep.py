@@ -17,11 +17,13 @@ from fastmargin.ops.arrays import to_numpy
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """What a finished sweep found. The arrays but `heat` are rows × cols."""
+    """What a finished sweep found. The first three arrays are rows × cols."""
 
     foreground: NDArray[np.int64]  # pixels
     valid: NDArray[np.bool_]
     revision: NDArray[np.int64]
+    texture: NDArray[np.int64]  # the sums of each valid patch, in row-major order
+    overview: NDArray[np.float64] | None  # side × side × 3, 0 to 255
     heat: NDArray[np.float32] | None
     contrast: float | None  # the overview's standard deviation in its most varied channel
     levels: tuple[int, int] | None  # of a 16-bit slide: its bright samples, and those past white
@@ -74,13 +76,16 @@ class Sweep:
         if (self._present != 1).any():
             raise ComputeError("part of the slide never arrived, so there is no verdict")
         heat = self._run.wait()
-        totals, contrast, levels = self._run.totals, None, None
+        totals, overview, contrast, levels = self._run.totals, None, None, None
         if totals.sums is not None:
-            pixels = totals.overview().reshape(-1, 3)
-            contrast = max(float(pixels[:, channel].std()) for channel in range(3))
+            overview = to_numpy(totals.overview())
+            contrast = max(float(overview[..., channel].std()) for channel in range(3))
         if self._has_16_bits:
             levels = tuple(to_numpy(totals.levels).tolist())
-        return Survey(self._foreground, self._valid, self.revision, heat, contrast, levels)
+        texture = to_numpy(totals.texture)[self._valid]
+        return Survey(
+            self._foreground, self._valid, self.revision, texture, overview, heat, contrast, levels
+        )
 
     def _count(self, window: Window, sign: int) -> None:
         present = self._present[window.rows, window.cols]

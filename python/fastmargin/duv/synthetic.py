@@ -1,7 +1,8 @@
 """Synthetic specimens that look like deep-UV surfaces, for the demo, the tests and the benchmarks.
 
-They have green stroma and fat, dense pink nuclei in tumour, and a black surround. They are far
-easier to classify than tissue, and support no claim about accuracy.
+They have green stroma and fat, dense blue nuclei in tumour, and a black surround. Real nuclei glow
+red with the paper's stains: the difference lets a model trained on these refuse every real slide.
+They are far easier to classify than tissue, and support no claim about accuracy.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastmargin.errors import InputError
 _TILE = 640  # px of each repeating texture; no multiple of the patch size
 _MAP = 192  # samples along each side of the specimen's coarse maps
 _BAND = 1024  # rows painted at once
-_NUCLEUS = np.array([235, 120, 125], np.float32)
+_NUCLEUS = np.array([135, 150, 250], np.float32)
 
 Field = NDArray[np.float32]
 
@@ -26,7 +27,7 @@ def synthetic_specimen(
     if min(height, width) < 1 or not (0 <= tumour <= 1 and 0 < fill <= 1):
         raise InputError("the sides must be positive, tumour from 0 to 1 and fill above 0, up to 1")
     random = np.random.default_rng(seed)
-    green = np.array([62, 104, 26]) * random.uniform(0.8, 1.2, 3)
+    green = np.array([30, 104, 62]) * random.uniform(0.88, 1.12, 3)
     textures = _stroma(random, green, 150), _fat(random, green), _tumour(random, green)
 
     reach = _blob(random, centre=(0, 0))
@@ -83,7 +84,8 @@ def _with_nuclei(random: np.random.Generator, ground: Field, count: int) -> Fiel
     crowding = np.exp(0.4 * _noise(random, _TILE, 12))
     seeds = random.random((_TILE, _TILE)) < crowding * (count / crowding.sum())
     cover = np.clip(45 * _blur(seeds.astype(np.float32), 3), 0, 0.9)[..., None]
-    return np.asarray(ground * (1 - cover) + _NUCLEUS * cover)
+    grain = 1 + 0.07 * _noise(random, _TILE, 1.2)[..., None]
+    return np.asarray((ground * (1 - cover) + _NUCLEUS * cover) * grain)
 
 
 def _stroma(random: np.random.Generator, colour: NDArray[np.floating], nuclei: int) -> Field:
@@ -93,7 +95,7 @@ def _stroma(random: np.random.Generator, colour: NDArray[np.floating], nuclei: i
 
 
 def _tumour(random: np.random.Generator, green: NDArray[np.floating]) -> Field:
-    return _stroma(random, green * (1.7, 0.95, 1.5), nuclei=int(random.uniform(2000, 3000)))
+    return _stroma(random, green * (1.5, 0.85, 1.7), nuclei=int(random.uniform(2000, 3000)))
 
 
 def _fat(random: np.random.Generator, green: NDArray[np.floating]) -> Field:

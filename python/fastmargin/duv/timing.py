@@ -20,6 +20,7 @@ class Timings:
     trees_s: float = 0
     importance_s: float = 0
     fusion_s: float = 0
+    recheck_s: float = 0  # all the steps of a close call's second look, in fp32
     total_s: float = 0  # by the wall clock, on warm engines
 
 

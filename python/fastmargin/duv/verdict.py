@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin import ops
+from fastmargin.duv.appearance import Likeness
 from fastmargin.duv.patches import find_foci, list_patches
-from fastmargin.duv.result import Focus, Label, Provenance, Reason, Result
+from fastmargin.duv.result import Focus, Label, Patches, Provenance, Reason, Result
 from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Timings
 from fastmargin.errors import ComputeError
@@ -31,6 +32,7 @@ class Evidence:
     probability: NDArray[np.float32]  # NaN where no answer came
     heat: NDArray[np.float32]  # Grad-CAM++, not yet scaled
     contrast: float  # the overview's standard deviation in its most varied channel
+    likeness: Likeness | None
     has_unwritten_space: bool
 
 
@@ -53,7 +55,7 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
         evidence.grid, evidence.valid, evidence.probability, importance, important, settings
     )
     foci = find_foci(patches, evidence.grid.shape, evidence.pixel_size_um)
-    score = float(np.mean(patches.malignant & patches.important)) if len(patches) else math.nan
+    score = score_of(patches, settings.rule)
     coverage = float(evidence.foreground[evidence.valid].sum() / max(1, evidence.foreground.sum()))
     label, reason = _label(score, coverage, foci, evidence, settings)
     return Result(
@@ -70,9 +72,20 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
         patches=patches,
         importance_map=heat,
         importance_flat=flat,
+        likeness=evidence.likeness,
+        rechecked=0,
         timings=Timings(),
         provenance=provenance,
     )
+
+
+def score_of(patches: Patches, rule: str) -> float:
+    votes = {
+        "fusion": patches.malignant & patches.important,
+        "majority": patches.malignant,
+        "mean": patches.probability,
+    }
+    return float(np.mean(votes[rule], dtype=np.float64)) if len(patches) else math.nan
 
 
 def _label(
@@ -82,6 +95,8 @@ def _label(
         return "indeterminate", "no_tissue"
     if evidence.contrast < _BLANK:
         return "indeterminate", "blank"
+    if evidence.likeness and evidence.likeness.distance > 1:
+        return "indeterminate", "unlike_training"
     if score > settings.score_threshold:
         return "malignant", None
     if coverage < settings.min_coverage:

@@ -18,7 +18,7 @@ from fastmargin.ops.memory import return_freed_memory
 
 MAX_WARM = 3
 
-_warm: OrderedDict[tuple[str, Plan], Classifier] = OrderedDict()
+_warm: OrderedDict[tuple[str, Plan, str], Classifier] = OrderedDict()
 _lock = threading.Lock()
 _inherited: list[Classifier] = []  # a forked child must not free its parent's CUDA graphs
 
@@ -39,7 +39,7 @@ def classify_wsi(
     The arguments are those of `Classifier` and `Classifier.classify`. The first call with a model
     takes seconds to build its engines; the three last used stay warm until `release_engines`.
     """
-    classifier = _classifier(_model(model), choose(device, engine, precision))
+    classifier = _classifier(_model(model), device, engine, precision)
     return classifier.classify(
         image, channel_order=channel_order, pixel_size_um=pixel_size_um, channels=channels
     )
@@ -53,11 +53,14 @@ def release_engines() -> None:
     return_freed_memory()
 
 
-def _classifier(model: Model, plan: Plan) -> Classifier:
-    key = model.fingerprint, plan
+def _classifier(
+    model: Model, device: str | torch.device, engine: str, precision: str
+) -> Classifier:
+    plan = choose(device, engine, precision)
+    key = model.fingerprint, plan, precision
     with _lock:
         if key not in _warm:
-            _warm[key] = Classifier(model, plan.device, plan.precision, plan.engine)
+            _warm[key] = Classifier(model, plan.device, precision, engine)
             if len(_warm) > MAX_WARM:
                 _warm.popitem(last=False)
         _warm.move_to_end(key)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import uuid
 from pathlib import Path
 
 from fastmargin.duv.result import Result
@@ -42,7 +41,7 @@ def write_report(
     with contextlib.ExitStack() as opened:
         if not isinstance(image, Slide):
             image = opened.enter_context(_reopen(image, result))
-        stem, default_identity = _stem_and_identity(image.source, name)
+        stem, default_identity = folders.stem_and_identity(image.source, name)
         identity = identity or default_identity
         folders.find_folder(directory, stem, identity, overwrite=overwrite)
         pictures = _pictures(result, image)
@@ -63,13 +62,6 @@ def _reopen(image: str | os.PathLike[str] | Array, result: Result) -> Slide:
     if isinstance(image, str | os.PathLike):
         return open_slide(image, channels=made.channels, pixel_size_um=result.pixel_size_um)
     return open_slide(image, channel_order=made.channel_order)
-
-
-def _stem_and_identity(source: str | None, name: str | None) -> tuple[str, str]:
-    stem = name or (Path(source).stem if source else "slide")
-    if source:
-        return stem, f"file {os.path.realpath(source)}"
-    return stem, f"array {name or uuid.uuid4().hex}"  # nothing says that unnamed arrays are one
 
 
 def _pictures(result: Result, slide: Slide) -> Pictures:

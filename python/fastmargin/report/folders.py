@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,13 @@ from fastmargin.io.atomic import atomic_write, make_folder, output_errors
 OWNER_FILE = ".fastmargin-slide"
 _MAX_NAME_BYTES = 200
 _NUMBERED = 9  # further slides of one name are told apart by a hash, which needs no search
+
+
+def stem_and_identity(source: str | None, name: str | None) -> tuple[str, str]:
+    stem = name or (Path(source).stem if source else "slide")
+    if source:
+        return stem, f"file {os.path.realpath(source)}"
+    return stem, f"array {name or uuid.uuid4().hex}"  # nothing says that unnamed arrays are one
 
 
 def find_folder(

@@ -18,6 +18,12 @@ _FOCI_NUMBERED = 30
 
 
 def overlay_png(result: Result, preview: Image.Image, name: str) -> bytes:
+    file = io.BytesIO()
+    overlay(result, preview, name).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def overlay(result: Result, preview: Image.Image, name: str) -> Image.Image:
     slide = _marked_slide(result, preview)
     lines = [wording.foci_line(result), *wording.grounds(result), *wording.cautions(result)]
     top = 72 + _LINE * len(lines) + _MARGIN
@@ -32,10 +38,7 @@ def overlay_png(result: Result, preview: Image.Image, name: str) -> bytes:
         _text(draw, (_MARGIN, 72 + _MARGIN + 2 + _LINE * number), line, 21, "lm")
     _legend(draw, top + slide.height + _MARGIN + 2)
     _text(draw, (_MARGIN, picture.height - _MARGIN), wording.NOTICE, 16, "lm")
-
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    return picture
 
 
 def _marked_slide(result: Result, preview: Image.Image) -> Image.Image:

@@ -42,11 +42,20 @@ def grounds(result: Result) -> list[str]:
         return ["The image is one even shade, as when the lamp is off or the field is empty."]
     score = score_text(result)
     side = "above" if result.score > result.threshold else "not above"
-    counted = int((patches.malignant & patches.important).sum())
+    every = _count(len(patches), "patch")
+    counted = {
+        "fusion": f"{(patches.malignant & patches.important).sum()} of {every} malignant and important",
+        "majority": f"{patches.malignant.sum()} of {every} malignant",
+        "mean": f"the mean probability of {every}",
+    }
     lines = [
-        f"Score {score} ({counted} of {_count(len(patches), 'patch')} malignant and important), "
-        f"{side} the threshold {result.threshold:g}."
+        f"Score {score} ({counted[settings.rule]}), {side} the threshold {result.threshold:g}."
     ]
+    if result.reason == "unlike_training" and result.likeness:
+        lines[:0] = [
+            f"The slide is unlike the training slides, most of all in {result.likeness.measure}.",
+            "Check its stain, colour order, focus and exposure. What follows cannot be trusted.",
+        ]
     covered = f"{math.floor(100 * result.coverage)}% of the tissue lies in classified patches"
     if result.reason == "low_coverage":
         lines.append(f"Only {covered}; benign needs {100 * settings.min_coverage:g}%.")
@@ -75,7 +84,11 @@ def cautions(result: Result) -> list[str]:
         lines.append(
             "SYNTHETIC MODEL: trained on generated images, it says nothing of real tissue."
         )
-    if result.importance_flat and len(result.patches):
+    if (
+        result.importance_flat
+        and len(result.patches)
+        and result.provenance.settings.rule == "fusion"
+    ):
         lines.append("The importance map was flat, so every patch counts.")
     return lines
 
@@ -109,8 +122,9 @@ def _times(result: Result) -> str:
     stages = ", ".join(
         f"{name[:-2]} {_three_figures(1000 * s)}" for name, s in seconds.items() if s
     )
+    again = f", {_count(result.rechecked, 'patch')} again in fp32" if result.rechecked else ""
     return (
-        f"{_three_figures(1000 * total)} ms on {made.device}, {made.engine}, {made.precision} "
+        f"{_three_figures(1000 * total)} ms on {made.device}, {made.engine}, {made.precision}{again} "
         f"(stages overlap: {stages})"
     )
 

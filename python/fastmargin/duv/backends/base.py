@@ -75,6 +75,7 @@ class Run(ABC):
             threshold=job.settings.foreground_threshold,
             overview_side=backend.importance.side if backend.importance else None,
             white_level=job.settings.white_level,
+            texture=True,
         )
 
     def split(self, window: Window) -> Iterator[Window]:

@@ -1,0 +1,61 @@
+"""How far rounding could have moved each patch's probability, and whether that could matter."""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.duv.result import Provenance, Result
+from fastmargin.duv.verdict import Evidence, decide
+from fastmargin.learning.tree_directions import directions
+from fastmargin.learning.trees import Trees
+
+# Of a feature's typical rounding error. Every feature is moved this far at once, each the way that
+# the trees feel most.
+_REACH = 2.5
+
+
+class Predictor:
+    """Features to rows of probability, and the least and most that it could be in fp32."""
+
+    def __init__(self, trees: Trees, model: bytes, feature_error: float) -> None:
+        """`feature_error` is relative to the features' norm. With 0, nothing is in doubt."""
+        self.trees = trees
+        self._push = (
+            directions(model) * np.float32(_REACH * feature_error) if feature_error else None
+        )
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        probability = self.trees(features)
+        if self._push is None:
+            return np.stack([probability] * 3, 1)
+        # Rounding errors grow with a feature, but small features also inherit those of the rest.
+        squares = features * features
+        push = self._push * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
+        seen = np.stack([probability, self.trees(features - push), self.trees(features + push)])
+        return np.stack([probability, seen.min(0), seen.max(0)], 1)
+
+
+def doubtful_cells(
+    evidence: Evidence, low: NDArray[np.float32], high: NDArray[np.float32], made: Provenance
+) -> NDArray[np.bool_]:
+    """The cells to classify again in fp32: none, unless they could change the label or reason.
+
+    More malignant patches never move a label towards benign, so the two extremes settle it.
+    """
+    threshold = made.settings.patch_threshold
+    doubtful = (
+        low < high if made.settings.rule == "mean" else (low <= threshold) & (high > threshold)
+    )
+    doubtful &= evidence.valid
+    if doubtful.any():
+        least, most = (
+            _verdict(decide(dataclasses.replace(evidence, probability=extreme), made))
+            for extreme in (low, high)
+        )
+        doubtful &= least != most
+    return doubtful
+
+
+def _verdict(result: Result) -> tuple[str, str | None]:
+    return result.label, result.reason

@@ -1,0 +1,156 @@
+"""All that the networks say of each image: computed once, here or on a cluster, and cached."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from fastmargin.duv import many, pipeline
+from fastmargin.duv.backends import open_backend
+from fastmargin.duv.backends.base import Backend, Ids, Job
+from fastmargin.duv.classifier import versions
+from fastmargin.duv.settings import Settings
+from fastmargin.duv.study.case import Case
+from fastmargin.duv.timing import Stopwatch
+from fastmargin.engines.plan import choose
+from fastmargin.io.cache import ArrayCache, key_of
+from fastmargin.networks.weights import Weights
+from fastmargin.ops.arrays import to_numpy
+
+ORIENTATIONS = 8
+
+
+@dataclass(frozen=True)
+class Compute:
+    """What the user asked for. Each machine makes its own plan from it."""
+
+    device: str | torch.device
+    engine: str
+    precision: str
+    threads: int | None
+    scheduler: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    features: NDArray[np.float32]  # valid patches in row-major order × orientations × features
+    foreground: NDArray[np.int64]  # this and the next five as in a Survey
+    valid: NDArray[np.bool_]
+    texture: NDArray[np.int64]
+    overview: NDArray[np.uint8]  # empty for a ready-cut patch, whose map is flat
+    heat: NDArray[np.float32]
+    contrast: float
+    has_unwritten_space: bool
+    device: str
+    engine: str
+    precision: str
+
+    @classmethod
+    def of_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
+        return cls(**values)
+
+
+def describe(
+    settings: Settings, backend: Backend, case: Case, orientations: int = ORIENTATIONS
+) -> Description:
+    batches: dict[int, NDArray[np.float32]] = {}
+
+    def keep(ids: Ids, features: NDArray[np.float32]) -> None:
+        batches[int(ids[0])] = to_numpy(features).copy()  # the backend's buffer may be pinned
+
+    with case.open(settings) as (slide, grid, patch_size):
+        job = Job(grid, patch_size, settings, keep, Stopwatch())
+        found = pipeline.survey(slide, backend, job, orientations=orientations)
+    # In an order that no race between threads changes.
+    rows = np.concatenate([batches[first] for first in sorted(batches)] or [np.empty((0, 0), "f4")])
+    overview = np.empty(0) if found.overview is None else found.overview.round()
+    return Description(
+        features=rows.reshape(len(rows) // orientations, orientations, rows.shape[1]),
+        foreground=found.foreground,
+        valid=found.valid,
+        texture=found.texture,
+        overview=overview.astype(np.uint8),
+        heat=np.ones((1, 1), np.float32) if found.heat is None else found.heat,
+        contrast=math.inf if found.contrast is None else found.contrast,
+        has_unwritten_space=slide.has_unwritten_space,
+        device=str(backend.plan.device),
+        engine=backend.plan.engine,
+        precision=backend.plan.precision,
+    )
+
+
+@dataclass(frozen=True)
+class Extraction:
+    settings: Settings
+    features: Weights
+    importance: Weights | None
+    compute: Compute
+
+    def keys(self, cases: Sequence[Case]) -> list[str]:
+        """Each differs wherever two descriptions could."""
+        asked, settings = self.compute, self.settings
+        where = ["cluster", str(asked.device), asked.engine, asked.precision]
+        if asked.scheduler is None:
+            plan = choose(asked.device, asked.engine, asked.precision)
+            where = [plan.device.type, plan.engine, plan.precision]
+        shared = key_of(
+            [field.name for field in dataclasses.fields(Description)],
+            [(each.name, each.sha256) for each in (self.features, self.importance) if each],
+            (settings.white_level, settings.foreground_threshold, settings.min_foreground),
+            where,
+            versions(),
+        )
+        return [
+            key_of(shared, case.sha256, repr(case.channels), case.lay_grid(settings)[1])
+            for case in cases
+        ]
+
+    def run(
+        self, cases: Sequence[Case], keys: Sequence[str], cache: ArrayCache, hidden: bool | None
+    ) -> list[Description]:
+        """No network is built unless the cache lacks an image."""
+        found = {key: Description.of_arrays(kept) for key in keys if (kept := cache.get(key))}
+        wanted = {case: key for case, key in zip(cases, keys, strict=True) if key not in found}
+        if wanted:
+            with (
+                tqdm(desc="features", total=len(wanted), unit="image", disable=hidden) as bar,
+                contextlib.closing(self._describe(list(wanted))) as described,
+            ):
+                for case, outcome in described:
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    cache.put(wanted[case], vars(outcome))
+                    found[wanted[case]] = outcome
+                    bar.update()
+            cache.trim()
+        return [found[key] for key in keys]
+
+    def _describe(
+        self, cases: list[Case]
+    ) -> Generator[tuple[Case, Description | Exception], None, None]:
+        if (address := self.compute.scheduler) is not None:
+            from fastmargin.duv.cluster import map_on_cluster
+
+            work, files = functools.partial(describe, self.settings), [c.source for c in cases]
+            yield from map_on_cluster(address, self._open, work, cases, files=files)
+            return
+        with contextlib.closing(self._open(None)) as backend:
+            work = functools.partial(describe, self.settings, backend)
+            outcomes = many.in_order(work, cases, many.default_in_flight(backend.threads))
+            with contextlib.closing(outcomes):
+                yield from zip(cases, outcomes, strict=True)
+
+    def _open(self, default_threads: int | None) -> Backend:
+        asked = self.compute
+        plan = choose(asked.device, asked.engine, asked.precision)
+        threads = default_threads if asked.threads is None else asked.threads
+        return open_backend(plan, threads, self.features, self.importance)

@@ -1,0 +1,205 @@
+"""A described cohort, and what any part of it would teach a model. Cases are named by index."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from fastmargin.duv.appearance import Appearance
+from fastmargin.duv.classifier import versions
+from fastmargin.duv.result import Provenance, Result
+from fastmargin.duv.settings import Settings
+from fastmargin.duv.study.cohort import CLASSES, UNLABELLED, read_cohort
+from fastmargin.duv.study.extraction import Compute, Description, Extraction
+from fastmargin.duv.verdict import Evidence, decide
+from fastmargin.engines.plan import choose
+from fastmargin.engines.torch_state import thread_count
+from fastmargin.errors import InputError
+from fastmargin.io.cache import ArrayCache, cache_home, key_of
+from fastmargin.io.slides.channels import ChannelChoice
+from fastmargin.learning import trees
+from fastmargin.networks.backbones import importance_network
+from fastmargin.networks.weights import Weights, read_weights_file
+
+logger = logging.getLogger(__name__)
+
+Cases: TypeAlias = NDArray[np.int64]
+File: TypeAlias = str | os.PathLike[str]
+
+
+class Study:
+    """Making one refuses whatever can be refused. The long work starts at `descriptions`.
+
+    Args:
+        table: A table of labelled slides or ready-cut patches, or a folder of class folders.
+        feature_weights, importance_weights: safetensors files to use in place of the published
+            weights.
+        channels: As for `open_slide`.
+        synthetic: Marks all that comes of it as made from synthetic images.
+        cache: Keep features and trees between runs: in the user's cache, this folder, or nowhere.
+        scheduler: The address of a Dask scheduler, whose workers then run the networks.
+        device, precision, engine, threads: As for `Classifier`.
+        progress: Whether to show progress bars on standard error; by default, if it is a terminal.
+        settings: Any field of `Settings`.
+    """
+
+    def __init__(
+        self,
+        table: File,
+        *,
+        feature_weights: File | None = None,
+        importance_weights: File | None = None,
+        channels: ChannelChoice | None = None,
+        synthetic: bool = False,
+        cache: File | bool = True,
+        scheduler: str | None = None,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        engine: str = "auto",
+        threads: int | None = None,
+        progress: bool | None = None,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(table, str | os.PathLike):
+            raise InputError(f"the table must be a path, not {type(table).__name__}")
+        # A cluster's devices are not this machine's.
+        self.plan = choose(*(("auto",) * 3 if scheduler else (device, engine, precision)))
+        self.is_calibrated = precision in ("int8", "fp8")
+        if scheduler and self.is_calibrated:
+            raise InputError(f"{precision} is calibrated on this machine, so it takes no scheduler")
+        self.threads, self.synthetic = thread_count(threads), bool(synthetic)
+        self.hidden = None if progress is None else not progress
+        self.given: Mapping[str, Any] = {k: v for k, v in settings.items() if v is not None}
+        self.cohort = read_cohort(table, self.given, channels)
+
+        names = self.cohort.settings
+        self.importance = _weights(names.importance_network, importance_weights)
+        importance_network(self.importance)
+        self.features = _weights(names.feature_network, feature_weights)
+        own = [(self.features, feature_weights), (self.importance, importance_weights)]
+        self.own_weights = {weights.sha256: weights.data for weights, file in own if file}
+        self.settings: Settings = dataclasses.replace(
+            names, feature_network=self.features.name, importance_network=self.importance.name
+        )
+
+        folder = cache_home() / "features" if cache is True else Path(cache) if cache else None
+        self.cache = ArrayCache(folder)
+        # Trees learn from floating-point features, whatever will later feed them.
+        floats = "auto" if self.is_calibrated else precision
+        compute = Compute(device, engine, floats, threads, scheduler)
+        importance = None if self.cohort.ready_cut else self.importance
+        self._extraction = Extraction(self.settings, self.features, importance, compute)
+        self.keys = self._extraction.keys(self.cohort.cases)
+        self.everything = np.arange(len(self.keys))
+
+    @functools.cached_property
+    def descriptions(self) -> list[Description]:
+        found = self._extraction.run(self.cohort.cases, self.keys, self.cache, self.hidden)
+        for file, label, cells, each in zip(
+            self.cohort.files, self.cohort.labels, self.cohort.cell_labels, found, strict=True
+        ):
+            if not each.valid.any():
+                logger.warning("%s has no valid patch, and adds nothing", file.path)
+            elif label == "malignant" and not (cells[each.valid] == 1).any():
+                logger.warning("%s: its outlines cover no patch enough to label it", file.path)
+        return found
+
+    @functools.cached_property
+    def patch_labels(self) -> list[NDArray[np.int8]]:
+        """Of each case's valid patches."""
+        pairs = zip(self.cohort.cell_labels, self.descriptions, strict=True)
+        return [cells[description.valid] for cells, description in pairs]
+
+    def fit_trees(self, cases: Cases, title: str = "trees") -> bytes:
+        """On every orientation of these cases' labelled patches."""
+        labels = [self.patch_labels[case] for case in cases]
+        for code, name in enumerate(CLASSES):
+            if not any(code in each for each in labels):
+                among = "" if len(cases) == len(self.keys) else " among the patients of one fold"
+                raise InputError(
+                    f"{self.cohort.source}: no cell with enough tissue is labelled {name}{among}"
+                )
+        taught = [(self.keys[k], each.tobytes()) for k, each in zip(cases, labels, strict=True)]
+        key = key_of("trees", taught, self.plan.device.type)
+        if kept := self.cache.get(key):
+            return kept["trees"].tobytes()
+        with tqdm(desc=title, total=trees.ROUNDS, unit="tree", disable=self.hidden) as bar:
+            fitted = trees.fit_trees(
+                *self._examples(cases), threads=self.threads, after_round=bar.update
+            )
+        self.cache.put(key, {"trees": np.frombuffer(fitted, np.uint8)})
+        return fitted
+
+    def appearance(self, cases: Cases) -> Appearance:
+        textures = [self.descriptions[case].texture for case in cases]
+        return Appearance.of(textures, self.cohort.patients[cases].tolist())
+
+    def results(
+        self,
+        fitted: bytes,
+        cases: Cases,
+        settings: Settings,
+        appearance: Appearance | None = None,
+        described: Sequence[Description] | None = None,
+    ) -> list[Result]:
+        """What a model with these trees would say of these cases, as `described` or as cached."""
+        predict, fingerprint, results = trees.Trees(fitted), key_of(fitted, settings), []
+        for case, seen in zip(
+            cases, described or [self.descriptions[k] for k in cases], strict=True
+        ):
+            probability = np.full(seen.valid.shape, np.nan, np.float32)
+            if seen.valid.any():
+                probability[seen.valid] = predict(np.ascontiguousarray(seen.features[:, 0]))
+            image = self.cohort.cases[case]
+            evidence = Evidence(
+                *image.lay_grid(settings),
+                pixel_size_um=image.pixel_size_um,
+                foreground=seen.foreground,
+                valid=seen.valid,
+                probability=probability,
+                heat=seen.heat,
+                contrast=seen.contrast,
+                likeness=appearance and appearance.compare(seen.texture),
+                has_unwritten_space=seen.has_unwritten_space,
+            )
+            made = Provenance(
+                source=image.source,
+                model=fingerprint,
+                synthetic=self.synthetic,
+                settings=settings,
+                feature_sha256=self.features.sha256,
+                importance_sha256=self.importance.sha256,
+                device=seen.device,
+                engine=seen.engine,
+                precision=seen.precision,
+                threads=self.threads,
+                versions=versions(),
+            )
+            results.append(decide(evidence, made))
+        return results
+
+    def _examples(self, cases: Cases) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """Filled a slide at a time, so that the features exist no more than twice."""
+        labels = np.concatenate([self.patch_labels[case] for case in cases])
+        labels = labels[labels != UNLABELLED]
+        shape = max(self.descriptions[case].features.shape[1:] for case in cases)
+        rows, end = np.empty((len(labels), *shape), np.float32), 0
+        for case in cases:
+            if (kept := self.patch_labels[case] != UNLABELLED).any():
+                start, end = end, end + kept.sum()
+                rows[start:end] = self.descriptions[case].features[kept]
+        return rows.reshape(-1, shape[1]), (labels == 1).repeat(shape[0])
+
+
+def _weights(name: str, file: File | None) -> Weights:
+    if file is None:
+        return Weights.published(name)
+    return Weights.of_bytes(name, read_weights_file(file))
