@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "common/array.h"
+#include "common/error.h"
 #include "fastmargin.h"
 
 namespace fastmargin {

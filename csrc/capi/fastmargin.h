@@ -174,6 +174,83 @@ FM_API fm_status fm_region_means(const fm_array* heat, int64_t height, int64_t w
                                  int64_t patch_size, float threshold, const fm_array* means,
                                  const fm_array* important, int32_t threads, void* stream);
 
+/* fm_oct_scan.scale. Zero is neither, so that a forgotten one is refused. */
+enum { FM_LINEAR = 1, FM_DECIBELS = 2 };
+
+/* fm_oct_fit.method */
+enum { FM_ADAPTIVE = 0, FM_FIXED = 1, FM_DEPTH_RESOLVED = 2 };
+
+/* The surface of an A-scan that has none. */
+enum { FM_NO_TISSUE = -1, FM_NO_DATA = -2 };
+
+/* An OCT volume or a slab of one, which is only read. Results are for `rows` rows from `first_row`.
+ * The rows around them are read for smoothing: given fm_oct_reach of them on each side, a slab has
+ * the same results as the whole volume. */
+typedef struct fm_oct_scan {
+  fm_array intensity; /* (y, x, z) of FM_FLOAT32, FM_FLOAT64, FM_UINT8 or FM_UINT16, of any strides,
+                         with z up to 65536. NaN is no data. */
+  int32_t scale;
+  float voxel_um[3]; /* y and x, at least 0.5; z in air, at least 0.1 */
+  double noise;      /* the mean linear intensity where there is no signal; 0 fits every depth */
+  int64_t first_row, rows;
+} fm_oct_scan;
+
+typedef struct fm_oct_fit {
+  const fm_array* sensitivity; /* NULL, or z dense FM_FLOAT32 on the scan's device: the confocal
+                                  function times the roll-off */
+  double window_um;       /* in tissue: the fixed range, or the least adaptive one; 100 is usual */
+  float refractive_index; /* 1 to 4 */
+  int32_t method;
+} fm_oct_fit;
+
+/* Writes how many rows on each side the smoothing reads, when they are `voxel_um` apart.
+ *
+ * FM_INPUT_ERROR: `voxel_um` is outside 0.5 to 10000, or `rows` is NULL. */
+FM_API fm_status fm_oct_reach(double voxel_um, int64_t* rows);
+
+/* Writes the size of the workspace with which a GPU takes `rows` rows at once. A GPU thread takes
+ * an A-scan, so a large GPU needs some 250,000 of them at once.
+ *
+ * FM_INPUT_ERROR: a size is outside fm_oct_scan's limits, or `floats` is NULL. */
+FM_API fm_status fm_oct_workspace(int64_t rows, int64_t width, int64_t depth, int64_t* floats);
+
+/* Finds where tissue starts in each A-scan, passing over thin reflections from glass.
+ *
+ * surface    (rows, x), FM_INT64: a depth index, FM_NO_TISSUE or FM_NO_DATA.
+ * workspace  NULL on the host. On a GPU, a 1-D FM_FLOAT32 output aligned to 16 bytes, of
+ *            fm_oct_workspace floats for one row or more.
+ *
+ * In this call and the next two, the outputs are dense, on the scan's device.
+ *
+ * FM_INPUT_ERROR: an argument is not as above.
+ * After any other error the call may simply be repeated. */
+FM_API fm_status fm_oct_surface(const fm_oct_scan* scan, const fm_array* surface,
+                                const fm_array* workspace, int32_t threads, void* stream);
+
+/* fm_oct_surface, and in the same pass these, each (rows, x, z) of FM_FLOAT32 and NaN where there
+ * is no valid fit.
+ *
+ * mu         the attenuation coefficient, per mm.
+ * range_um   NULL, or the length of tissue fitted.
+ * r_squared  NULL, or the share of the variance that the line explains.
+ *
+ * With FM_DEPTH_RESOLVED the last two must be NULL. */
+FM_API fm_status fm_oct_attenuation(const fm_oct_scan* scan, const fm_oct_fit* fit,
+                                    const fm_array* surface, const fm_array* mu,
+                                    const fm_array* range_um, const fm_array* r_squared,
+                                    const fm_array* workspace, int32_t threads, void* stream);
+
+/* fm_oct_surface, and in the same pass means over layers that follow the surface.
+ *
+ * depths_um      1 to 64 depths of the layers' middles, in tissue, in host memory.
+ * intensity, mu  (depth_count, rows, x), FM_FLOAT32: the linear intensity, not smoothed, and the
+ *                attenuation per mm. NaN where under half of a layer's samples have a value. */
+FM_API fm_status fm_oct_en_face(const fm_oct_scan* scan, const fm_oct_fit* fit,
+                                const float* depths_um, int32_t depth_count, float thickness_um,
+                                const fm_array* surface, const fm_array* intensity,
+                                const fm_array* mu, const fm_array* workspace, int32_t threads,
+                                void* stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,11 +3,9 @@
 // address sanitizer sees any stray access. The Python tests establish that the bytes are right.
 #include <algorithm>
 #include <cstdio>
-#include <functional>
-#include <random>
 #include <vector>
 
-#include "common/dispatch.h"
+#include "agree.h"
 #include "common/grid.h"
 #include "gather/gather.h"
 #include "max_pool/max_pool.h"
@@ -17,44 +15,6 @@
 
 namespace fastmargin {
 namespace {
-
-using Bytes = std::vector<uint8_t>;
-
-std::mt19937_64 engine(2024);
-
-int64_t between(int64_t low, int64_t high) { return low + engine() % (high - low + 1); }
-
-struct Buffer {
-  Bytes bytes;
-  Array array;
-
-  Buffer(DType dtype, const std::vector<int64_t>& shape) {
-    array.dtype = dtype;
-    array.ndim = static_cast<int>(shape.size());
-    int64_t size = item_size(dtype);
-    for (int axis = array.ndim - 1; axis >= 0; --axis) {
-      array.shape[axis] = shape[axis];
-      array.strides[axis] = size;
-      size *= shape[axis];
-    }
-    bytes.resize(size);
-    array.data = bytes.data();
-  }
-
-  Array on(Device device) const {
-    Array view = array;
-    view.device = device;
-    return view;
-  }
-};
-
-Bytes joined(std::initializer_list<const Buffer*> buffers) {
-  Bytes all;
-  for (const Buffer* buffer : buffers) {
-    all.insert(all.end(), buffer->bytes.begin(), buffer->bytes.end());
-  }
-  return all;
-}
 
 // Packed, padded, with alpha or planar; 8 or 16 bits; any axis reversed.
 Buffer random_image(int64_t height, int64_t width) {
@@ -78,15 +38,6 @@ Buffer random_image(int64_t height, int64_t width) {
 }
 
 PixelFormat random_format() { return {between(0, 3) == 0, between(30000, 65535)}; }
-
-bool back_ends_agree(const std::function<Bytes(Device, const Context&)>& run) {
-  const Bytes from_cuda = run(0, {});
-  for (const std::string& isa : supported_isas()) {
-    set_isa(isa);
-    if (run(kHost, {static_cast<int>(between(1, 5))}) != from_cuda) return false;
-  }
-  return true;
-}
 
 bool scan_agrees() {
   const int64_t height = between(1, 300), width = between(1, between(0, 29) ? 90 : 20000);
