@@ -251,6 +251,64 @@ FM_API fm_status fm_oct_en_face(const fm_oct_scan* scan, const fm_oct_fit* fit,
                                 const fm_array* mu, const fm_array* workspace, int32_t threads,
                                 void* stream);
 
+/* What makes an extremal region maximally stable. For nuclei at 0.75 um a pixel: 6, 35, 500, 2.5
+ * and 0.5. */
+typedef struct fm_mser_settings {
+  int64_t delta;              /* 0 to 255 levels */
+  int64_t min_area, max_area; /* px, both included */
+  float max_variation;        /* above 0 */
+  float min_diversity;        /* at least 0, and below 1 */
+} fm_mser_settings;
+
+/* One row of the table of regions. */
+typedef struct fm_region {
+  int64_t image;          /* its place in the batch */
+  int64_t seed_y, seed_x; /* its first pixel, in reading order, whose sample is `level` */
+  int64_t level;          /* the threshold: its dimmest sample, or if dark its brightest */
+  int64_t area;
+  int64_t parent; /* the row of the smallest region around it, or -1 */
+  int64_t sum_y, sum_x, sum_yy, sum_yx, sum_xx; /* over its pixels, of offsets from the seed */
+} fm_region;
+
+enum { FM_REGION_COLUMNS = 11 };
+
+/* fm_mser's polarity */
+enum { FM_BRIGHT = 0, FM_DARK = 1 };
+
+/* Finds the maximally stable extremal regions, 8-connected. It waits for `stream`, and takes its
+ * working memory on the image's device.
+ *
+ * gray     FM_UINT8, height x width or images x height x width, of any strides; only read. Sides
+ *          are 1 to 2^24 px, and there are under 2^32 - 1 px in all.
+ * mask     dense FM_BOOL of that shape: the union of the regions.
+ * regions  NULL, or dense FM_INT64, any rows x FM_REGION_COLUMNS. Its first rows become fm_region
+ *          structs, in the order of their seeds. Both arrays are on the image's device.
+ * count    in host memory: the number of regions.
+ *
+ * FM_INPUT_ERROR: an argument is not as above, or `regions` has too few rows. If it is `regions`
+ * that does not fit, `count` alone is written, to size the table for another call.
+ * After any other error the call may simply be repeated. */
+FM_API fm_status fm_mser(const fm_array* gray, int32_t polarity, const fm_mser_settings* settings,
+                         const fm_array* mask, const fm_array* regions, int64_t* count,
+                         int32_t threads, void* stream);
+
+/* An image's component tree, from which any threads may select with any settings. */
+typedef struct fm_component_tree fm_component_tree;
+
+/* The first half of fm_mser, with its arguments and errors. Writes a new tree to `tree`. It does
+ * not refer to `gray`, and the caller frees it with fm_component_tree_free. */
+FM_API fm_status fm_component_tree_build(const fm_array* gray, int32_t polarity,
+                                         fm_component_tree** tree, int32_t threads, void* stream);
+
+/* The second half of fm_mser, with its arguments and errors. */
+FM_API fm_status fm_component_tree_mser(const fm_component_tree* tree,
+                                        const fm_mser_settings* settings, const fm_array* mask,
+                                        const fm_array* regions, int64_t* count, int32_t threads,
+                                        void* stream);
+
+/* Frees a tree that no call is using. NULL is allowed. Cannot fail. */
+FM_API void fm_component_tree_free(fm_component_tree* tree);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,6 +4,10 @@
 
 #include <cuda_runtime.h>
 
+#include <map>
+#include <memory>
+#include <mutex>
+
 #include "common/array.h"
 #include "common/error.h"
 #include "common/numeric.h"
@@ -40,6 +44,70 @@ class DeviceScope {
 // CUDA adds only unsigned 64-bit words, which in two's complement is the same.
 FM_DEVICE void atomic_add(int64_t* total, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(total), static_cast<unsigned long long>(value));
+}
+
+// These give the word's old value. Like the two below, they order no other access.
+FM_DEVICE uint64_t fetch_add(uint64_t* word, uint64_t value) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(word), value);
+}
+
+FM_DEVICE uint64_t fetch_max(uint64_t* word, uint64_t value) {
+  return atomicMax(reinterpret_cast<unsigned long long*>(word), value);
+}
+
+// For a word that other threads of the launch may write.
+template <class T>
+FM_DEVICE T load_relaxed(const T* word) {
+  return *static_cast<const volatile T*>(word);
+}
+
+template <class T>
+FM_DEVICE void store_relaxed(T* word, T value) {
+  *static_cast<volatile T*>(word) = value;
+}
+
+// A pool of our own, since the default one gives all its memory back at every wait.
+inline cudaMemPool_t memory_pool(Device device) {
+  static std::mutex mutex;
+  static std::map<Device, cudaMemPool_t> pools;
+  const std::lock_guard lock(mutex);
+  cudaMemPool_t& pool = pools[device];
+  if (pool) return pool;
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = device;
+  check(cudaMemPoolCreate(&pool, &properties));
+  uint64_t kept_bytes = 256 << 20;
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
+  return pool;
+}
+
+// Uninitialised. Wait for the work that uses it before letting it go.
+template <class T>
+std::shared_ptr<T[]> allocate(int64_t count, Device device, void* stream) {
+  if (count == 0) return nullptr;
+  const DeviceScope scope(device);
+  void* data = nullptr;
+  check(cudaMallocFromPoolAsync(&data, count * sizeof(T), memory_pool(device),
+                                static_cast<cudaStream_t>(stream)));
+  return {static_cast<T*>(data), [](T* done) { cudaFree(done); }};
+}
+
+inline void wait(Device device, void* stream) {
+  const DeviceScope scope(device);
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+}
+
+// Waits for the stream, and gives the value that its work left on the device.
+template <class T>
+T download(const T* from, Device device, void* stream) {
+  const DeviceScope scope(device);
+  T value;
+  check(cudaMemcpyAsync(&value, from, sizeof value, cudaMemcpyDeviceToHost,
+                        static_cast<cudaStream_t>(stream)));
+  wait(device, stream);
+  return value;
 }
 
 constexpr int kBlockThreads = 256;

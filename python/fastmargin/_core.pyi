@@ -1,8 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 _Capsule: TypeAlias = object  # of a versioned DLPack tensor
 _Pair: TypeAlias = tuple[int, int]
+_MserSettings: TypeAlias = tuple[int, int, int, float, float]
 
 WITH_CUDA: bool
 TEXTURE_SUMS: int
@@ -83,6 +84,24 @@ def attenuation(
     r_squared: _Capsule | None,
     en_face: tuple[Sequence[float], float, _Capsule, _Capsule] | None,
     workspace: _Capsule | None,
+    threads: int,
+    stream: int,
+) -> None: ...
+def mser(
+    gray: _Capsule,
+    dark: bool,
+    settings: _MserSettings,
+    mask: _Capsule,
+    make_table: Callable[[int], _Capsule],
+    threads: int,
+    stream: int,
+) -> None: ...
+def component_tree(gray: _Capsule, dark: bool, threads: int, stream: int) -> object: ...
+def tree_mser(
+    tree: object,
+    settings: _MserSettings,
+    mask: _Capsule,
+    make_table: Callable[[int], _Capsule],
     threads: int,
     stream: int,
 ) -> None: ...
