@@ -1,4 +1,6 @@
+import csv
 import itertools
+import json
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -173,6 +175,26 @@ def test_files_that_matlab_wrote_read_as_scipy_reads_them(version):
     np.testing.assert_array_equal(read(path), scipy.io.loadmat(path)["test3dmatrix"])
 
 
+def test_myoct_codes_become_their_values_in_a_file_or_a_folder(path):
+    codes = np.array([[0, 1], [32768, 65535]], np.uint16)
+    software = json.dumps({"clim": [-20, 40], "version": 3})
+    writers.folder(path, [codes], software=software)
+    for source in (path, *volume_files(path)):
+        np.testing.assert_array_equal(read(source, axes="yzx"), [[[np.nan, 10], [-20, 40]]])
+
+
+def test_real_b_scans_have_the_range_that_their_index_gives(shared):
+    folder = shared / "data/oct_myoct_bscans"
+    for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
+        if row["clim_low"]:
+            codes = tifffile.imread(folder / row["file"]).T
+            low, high = float(row["clim_low"]), float(row["clim_high"])
+            expected = np.where(codes, low + (codes - 1.0) * (high - low) / 65534, np.nan)
+            np.testing.assert_allclose(
+                read(folder / row["file"], axes="zx")[0], expected, atol=1e-4
+            )
+
+
 def test_one_of_several_arrays_must_be_chosen(path):
     with h5py.File(path, "w") as file:
         file["a/oct"], file["phase"] = VOXELS, -VOXELS
@@ -270,6 +292,7 @@ def test_a_file_that_is_no_volume_is_refused_on_opening(path, write, cause):
         {"axes": "xxz"},
         {"axes": "zx"},
         {"dataset": "oct"},
+        {"threads": 0},
     ],
 )
 def test_a_bad_option_is_named(options):
@@ -288,15 +311,24 @@ def test_a_file_cut_short_is_an_error(path, kind, kept):
 
 
 @pytest.mark.parametrize(
-    "kind", ["npz", "npz compressed", "mat 7", "nrrd gzip", "nifti 2 gzip", "tiff compressed"]
+    "kind",
+    [
+        "npz",
+        "npz compressed",
+        "mat 7",
+        "nrrd gzip",
+        "nifti 2 gzip",
+        "tiff compressed",
+        "hdf5 chunked",
+    ],
 )
 def test_a_changed_byte_is_an_error_where_the_format_has_a_checksum(path, kind):
     WRITERS[kind](path, VOXELS)
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
-    with pytest.raises(InputError, match="corrupt"), open_volume(path, **STATED) as volume:
-        list(map(volume.read, [slice(0, 6), slice(4, 11)]))
+    with pytest.raises(InputError, match="corrupt"):
+        read(path)
 
 
 def test_space_that_was_never_written_is_an_error(path):

@@ -103,6 +103,7 @@ WRITERS = {
     "mat 7.3 compressed": functools.partial(mat73, compression="gzip"),
     "hdf5": hdf5,
     "hdf5 chunked": functools.partial(hdf5, chunks=(5, 2, 6), compression="gzip"),
+    "hdf5 shuffled": functools.partial(hdf5, chunks=(5, 2, 6), compression="lzf", shuffle=True),
     "nrrd": functools.partial(write_nrrd, encoding="raw"),
     "nrrd gzip": functools.partial(write_nrrd, encoding="gzip"),
     "nrrd bzip2": functools.partial(write_nrrd, encoding="bzip2"),

@@ -1,5 +1,6 @@
 """The one way in."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from fastmargin.io.volumes.options import Options, checked_axes, checked_scale, 
 from fastmargin.io.volumes.single import FileVolume, StoredVolume
 from fastmargin.io.volumes.stitching import StitchedVolume, subvolume_rows
 from fastmargin.io.volumes.stored import Stored, three_axes
-from fastmargin.ops.arrays import Array, to_numpy
+from fastmargin.ops.arrays import Array, to_numpy, whole_number
 
 
 def open_volume(
@@ -25,19 +26,22 @@ def open_volume(
     scale: str | None = None,
     axes: str | None = None,
     dataset: str | None = None,
+    threads: int | None = None,
 ) -> Volume:
     """Open a file, a folder of B-scans or a table of subvolumes by its headers, or wrap an array.
 
     `voxel_um` is y, x and depth in air, and overrides the file's. `scale` is "db" or "linear".
     `axes` names the stored axes in the order in which the format's own programs list them.
     `dataset` picks one of a file's arrays. An array is "yxz" and "linear" unless these say
-    otherwise; of a file, whatever it does not state must be given.
+    otherwise; of a file, whatever it does not state must be given. `threads` bounds those that
+    decompress.
     """
     options = Options(
         None if voxel_um is None else checked_voxel_um(voxel_um),
         None if scale is None else checked_scale(scale),
         None if axes is None else checked_axes(axes),
         dataset,
+        (os.cpu_count() or 1) if threads is None else whole_number("threads", threads, least=1),
     )
     if isinstance(source, str | os.PathLike):
         kind = StitchedVolume if _is_table(Path(source)) else FileVolume
@@ -45,10 +49,8 @@ def open_volume(
     if dataset is not None:
         raise InputError("dataset= is for files")
     if isinstance(source, Volume):
-        own = Options(
-            options.voxel_um and source.voxel_um, options.scale and source.scale, None, None
-        )
-        if options != own:
+        is_alike = options.voxel_um in (None, source.voxel_um)
+        if options.axes or options.scale not in (None, source.scale) or not is_alike:
             raise InputError("the volume is open already; give its options to open_volume")
         return source
     return _array_volume(source, options)
@@ -61,7 +63,7 @@ def _array_volume(source: Array, options: Options) -> Volume:
     shape = three_axes(array.shape)
     stored = Stored(shape, array.dtype, array.reshape(shape).__getitem__)
     axes, scale = options.axes or "yxz", options.scale or "linear"
-    return StoredVolume(stored, Options(options.voxel_um, scale, axes, None))
+    return StoredVolume(stored, dataclasses.replace(options, axes=axes, scale=scale))
 
 
 def volume_files(path: Path) -> list[Path]:

@@ -17,6 +17,7 @@ class Options:
     scale: Scale | None
     axes: str | None
     dataset: str | None
+    threads: int
 
 
 def checked_voxel_um(voxel_um: Sequence[float]) -> Spacing:

@@ -6,38 +6,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
 from fastmargin.io.failures import damaged
-from fastmargin.io.volumes.stored import BLOCK_BYTES, Box, Stored, Voxels, extent, three_axes
+from fastmargin.io.volumes.boxes import Box, extent
+from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, three_axes
 from fastmargin.io.writers import has_unwritten_space
 
 
-class Checksum:
-    """The CRC-32 of a ZIP member, summed as its bytes go by. The last of them settle it."""
-
-    def __init__(self, expected: int, start: int, size: int) -> None:
-        self._expected, self._sum = expected, 0
-        self.position, self.end = start, start + size
-
-    def update(self, data: memoryview, start: int) -> None:
-        if start <= self.position < start + len(data):
-            unseen: Any = data[self.position - start : self.end - start]
-            self._sum = imagecodecs.deflate_crc32(unseen, self._sum)
-            self.position += len(unseen)
-        if self.position == self.end and self._sum != self._expected:
-            raise damaged("the checksum does not match")
+def mapped(path: Path, start: int, stop: int) -> NDArray[np.uint8]:
+    head = start - start % mmap.ALLOCATIONGRANULARITY
+    with path.open("rb") as file:
+        window = mmap.mmap(file.fileno(), stop - head, access=mmap.ACCESS_READ, offset=head)
+    return np.frombuffer(window, np.uint8, offset=start - head)
 
 
-def raw_array(
-    path: Path,
-    offset: int,
-    shape: Sequence[int],
-    dtype: np.dtype[Any],
-    checksum: Checksum | None = None,
-) -> Stored:
+def raw_array(path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Stored:
     """Each read maps its own window, so pages stay resident only while the result is kept."""
     shape = three_axes(shape)
     plane_bytes = math.prod(shape[1:]) * dtype.itemsize
@@ -51,15 +37,8 @@ def raw_array(
         )
 
     def planes(first: int, last: int) -> Voxels:
-        start, stop = offset + first * plane_bytes, offset + last * plane_bytes
-        # From before any header that the checksum covers.
-        head = min(start, checksum.position) if checksum and first == 0 else start
-        head -= head % mmap.ALLOCATIONGRANULARITY
-        with path.open("rb") as file:
-            window = mmap.mmap(file.fileno(), stop - head, access=mmap.ACCESS_READ, offset=head)
-        if checksum:
-            checksum.update(memoryview(window), head)
-        return np.frombuffer(window, dtype, offset=start - head).reshape(-1, *shape[1:])
+        window = mapped(path, offset + first * plane_bytes, offset + last * plane_bytes)
+        return window.view(dtype).reshape(-1, *shape[1:])
 
     def read(box: Box) -> Voxels:
         first, last = box[0].start, box[0].stop

@@ -9,9 +9,10 @@ from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file, version_of
 from fastmargin.io.volumes import formats
 from fastmargin.io.volumes.base import Slab, Volume
+from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.options import Options, settled
 from fastmargin.io.volumes.staging import Staged, contiguous
-from fastmargin.io.volumes.stored import Box, Stored, Voxels, extent
+from fastmargin.io.volumes.stored import Stored, Voxels
 
 _THIN_GRAIN = 4  # in B-scans: a slab then reads little more than it needs
 

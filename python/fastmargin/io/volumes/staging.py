@@ -1,6 +1,5 @@
 """A temporary copy that slabs can be read from, for a file that would be read whole for each."""
 
-import itertools
 import math
 import shutil
 import tempfile
@@ -9,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastmargin.errors import InputError
-from fastmargin.io.volumes.stored import BLOCK_BYTES, Box, Stored, Voxels, extent
+from fastmargin.io.volumes.boxes import Box, all_of, cells, extent, overlap, within
+from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels
 
 _TILE = 128
 
@@ -41,16 +41,13 @@ class Staged:
         slab = np.empty(extent(wanted), self._dtype)
         for held, offset in self._blocks:
             held = self._y_first(held)
-            shared = tuple(
-                slice(max(a.start, b.start), min(a.stop, b.stop))
-                for a, b in zip(wanted, held, strict=True)
-            )
+            shared = overlap(wanted, held)
             if min(extent(shared)) <= 0:
                 continue
             rows = np.empty((extent(shared)[0], *extent(held)[1:]), self._dtype)
             self._file.seek(offset + (shared[0].start - held[0].start) * rows[0].nbytes)
             self._file.readinto(rows.reshape(-1).view(np.uint8).data)
-            slab[_within(shared, wanted)] = rows[:, *_within(shared, held)[1:]]
+            slab[within(shared, wanted)] = rows[:, *within(shared, held)[1:]]
         return np.moveaxis(slab, 0, self._y)
 
     def close(self) -> None:
@@ -60,28 +57,14 @@ class Staged:
         return box[self._y], *box[: self._y], *box[self._y + 1 :]
 
 
-def _within(part: Box, whole: Box) -> Box:
-    return tuple(
-        slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True)
-    )
-
-
 def _blocks(stored: Stored) -> Iterator[Box]:
     """Whole grains, in the file's order."""
     block = list(stored.grain)
     for axis in (2, 1, 0):
         fits = BLOCK_BYTES // (math.prod(block) * stored.dtype.itemsize)
         block[axis] = min(block[axis] * max(1, fits), stored.shape[axis])
-    return _boxes(stored.shape, block)
-
-
-def _boxes(shape: tuple[int, ...], steps: list[int]) -> Iterator[Box]:
-    return itertools.product(
-        *(
-            [slice(start, min(start + step, size)) for start in range(0, size, step)]
-            for size, step in zip(shape, steps, strict=True)
-        )
-    )
+    whole = all_of(stored.shape)
+    return (overlap(cell, whole) for cell in cells(block, whole))
 
 
 def contiguous(voxels: Voxels, dtype: np.typing.DTypeLike) -> Voxels:
@@ -91,6 +74,6 @@ def contiguous(voxels: Voxels, dtype: np.typing.DTypeLike) -> Voxels:
         return np.require(voxels, dtype, ["C", "A"])
     result, tile = np.empty(voxels.shape, dtype), [4, 4, _TILE]
     tile[fastest] = _TILE
-    for box in _boxes(voxels.shape, tile):
+    for box in cells(tile, all_of(voxels.shape)):
         result[box] = voxels[box]
     return result

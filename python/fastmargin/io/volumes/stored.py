@@ -1,23 +1,25 @@
 """What each format's reader says about a file."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
 from fastmargin.io.volumes.base import Scale, Shape
+from fastmargin.io.volumes.boxes import Box
 
 MAX_SIDE = 100_000
 MAX_VOXELS = 200_000_000_000
 BLOCK_BYTES = 32 * 2**20  # held or mapped at a time, beside the slab itself
 _MOST_LISTED = 12
 
-Box: TypeAlias = tuple[slice, ...]  # three, each with its start and stop
 Voxels: TypeAlias = NDArray[Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Stored:
             raise InputError(f"the values are {self.dtype}, not numbers")
 
 
+def on_threads(work: Callable[[T], None], jobs: Iterable[T], threads: int) -> None:
+    with ThreadPoolExecutor(threads, "fastmargin-decode") as pool:  # which starts them at need
+        list((pool.map if threads > 1 else map)(work, jobs))
+
+
 def kept_axes(shape: Sequence[int]) -> list[int]:
     """The axes of a volume or of one B-scan, without any further ones of length 1."""
     axes = list(range(len(shape)))
@@ -61,10 +68,6 @@ def kept_axes(shape: Sequence[int]) -> list[int]:
 def three_axes(shape: Sequence[int]) -> Shape:
     *_, slow, middle, fast = 1, *(int(shape[axis]) for axis in kept_axes(shape))
     return slow, middle, fast
-
-
-def extent(box: Box) -> list[int]:
-    return [part.stop - part.start for part in box]
 
 
 def sizes(shape: Sequence[float]) -> str:

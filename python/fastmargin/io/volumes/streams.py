@@ -12,8 +12,8 @@ import numpy as np
 
 from fastmargin._extras import needs_extra
 from fastmargin.io.failures import damaged
-from fastmargin.io.volumes.raw import Checksum
-from fastmargin.io.volumes.stored import Box, Stored, Voxels, extent, three_axes
+from fastmargin.io.volumes.boxes import Box, extent
+from fastmargin.io.volumes.stored import Stored, Voxels, three_axes
 
 GZIP, ZLIB, DEFLATE = 31, 15, -15  # as zlib's wbits
 _PIECE_BYTES = 2**18  # stays in the cache
@@ -23,14 +23,15 @@ Opener: TypeAlias = Callable[[], AbstractContextManager[io.BufferedIOBase]]
 
 @contextlib.contextmanager
 def inflated(
-    path: Path, offset: int, wrapping: int, checksum: Checksum | None = None
+    path: Path, offset: int, wrapping: int, crc32: int | None = None
 ) -> Iterator[io.BufferedReader]:
+    """gzip and zlib carry their own checksums. That of bare Deflate is `crc32`."""
     with path.open("rb") as file:
         file.seek(offset)
-        yield io.BufferedReader(_Pieces(_inflate(file, wrapping, checksum)))
+        yield io.BufferedReader(_Pieces(_inflate(file, wrapping, crc32)))
 
 
-def _inflate(file: IO[bytes], wrapping: int, checksum: Checksum | None) -> Iterator[bytes]:
+def _inflate(file: IO[bytes], wrapping: int, crc32: int | None) -> Iterator[bytes]:
     with needs_extra("oct", "reading a compressed volume"):
         from isal import igzip, isal_zlib
 
@@ -38,16 +39,18 @@ def _inflate(file: IO[bytes], wrapping: int, checksum: Checksum | None) -> Itera
         with igzip.open(file) as members:  # type: ignore[no-untyped-call]
             yield from iter(lambda: members.read(_PIECE_BYTES), b"")
         return
-    inflater = isal_zlib.decompressobj(wrapping)
+    inflater, summed = isal_zlib.decompressobj(wrapping), 0
     while not inflater.eof:
         packed = inflater.unconsumed_tail or file.read(_PIECE_BYTES // 4)
         piece = inflater.decompress(packed, _PIECE_BYTES)
         if not (packed or piece or inflater.eof):
             raise damaged("the compressed data ends early")
-        if checksum:
-            checksum.update(memoryview(piece), checksum.position)
+        if crc32 is not None:
+            summed = isal_zlib.crc32(piece, summed)
         if piece:
             yield piece
+    if crc32 not in (None, summed):
+        raise damaged("the checksum does not match")
 
 
 class _Pieces(io.RawIOBase):

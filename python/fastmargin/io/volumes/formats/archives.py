@@ -1,6 +1,7 @@
 """Arrays in a ZIP: Thorlabs .oct, and NumPy's .npz."""
 
 import dataclasses
+import functools
 import math
 import struct
 import zipfile
@@ -8,14 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from fastmargin.errors import InputError
 from fastmargin.io.failures import damaged
+from fastmargin.io.volumes.boxes import Box
 from fastmargin.io.volumes.formats import npy, thorlabs
 from fastmargin.io.volumes.options import Options
-from fastmargin.io.volumes.raw import Checksum, raw_array
-from fastmargin.io.volumes.stored import Stored, choose_dataset
+from fastmargin.io.volumes.raw import mapped, raw_array
+from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, choose_dataset
 from fastmargin.io.volumes.streams import DEFLATE, inflated, streamed_array
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
@@ -57,10 +60,24 @@ def _member(
     with path.open("rb") as file:
         file.seek(info.header_offset)
         start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))) + file.tell()
-    if info.compress_type == zipfile.ZIP_STORED:
-        return raw_array(path, start + skip, shape, dtype, Checksum(info.CRC, start, expected))
-    if info.compress_type != zipfile.ZIP_DEFLATED:
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        return streamed_array(lambda: inflated(path, start, DEFLATE, info.CRC), skip, shape, dtype)
+    if info.compress_type != zipfile.ZIP_STORED:
         raise InputError("unsupported ZIP compression; pack it again with Deflate, or with none")
-    return streamed_array(
-        lambda: inflated(path, start, DEFLATE, Checksum(info.CRC, 0, expected)), skip, shape, dtype
-    )
+    stored = raw_array(path, start + skip, shape, dtype)
+    check_once = functools.cache(lambda: _check_sum(path, start, start + expected, info.CRC))
+
+    def read(box: Box) -> Voxels:
+        check_once()
+        return stored.read(box)
+
+    return dataclasses.replace(stored, read=read)
+
+
+def _check_sum(path: Path, start: int, end: int, crc32: int) -> None:
+    summed = 0
+    for first in range(start, end, BLOCK_BYTES):
+        window: Any = mapped(path, first, min(first + BLOCK_BYTES, end))
+        summed = imagecodecs.deflate_crc32(window, summed)
+    if summed != crc32:
+        raise damaged("the checksum does not match")

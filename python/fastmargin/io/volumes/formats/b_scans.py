@@ -9,9 +9,10 @@ import numpy as np
 from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file
 from fastmargin.io.paths import files_of
+from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.formats import tiff
 from fastmargin.io.volumes.options import Options
-from fastmargin.io.volumes.stored import Box, Stored, Voxels, extent, sizes, three_axes
+from fastmargin.io.volumes.stored import Stored, Voxels, on_threads, sizes, three_axes
 
 
 def b_scan_files(folder: Path) -> list[Path]:
@@ -33,15 +34,22 @@ def open_stored(path: Path, options: Options) -> Stored:
                     f"{sizes(planes[0].shape[1:])} of {planes[0].dtype} belongs"
                 )
 
+    dtype = np.dtype(np.float32) if any(plane.rescale for plane in planes) else planes[0].dtype
+
     def read(box: Box) -> Voxels:
-        voxels = np.empty(extent(box), planes[0].dtype)
-        for target, file, plane in zip(voxels, files[box[0]], planes[box[0]], strict=True):
+        voxels = np.empty(extent(box), dtype)
+
+        def decode(index: int) -> None:
+            file, plane = files[box[0].start + index], planes[box[0].start + index]
             with naming_the_file(file.name):
-                target[...] = plane.read((slice(0, 1), *box[1:]))[0]
+                values = plane.read((slice(0, 1), *box[1:]))[0]
+            voxels[index] = plane.rescale(values) if plane.rescale else values
+
+        on_threads(decode, range(len(voxels)), options.threads)
         return voxels
 
     shape = three_axes((len(files), *planes[0].shape[1:]))
-    return Stored(shape, planes[0].dtype, read, (1, *shape[1:]))
+    return Stored(shape, dtype, read, (1, *shape[1:]))
 
 
 def _check_numbering(names: list[str]) -> None:
