@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fastmargin.errors import InputError
 from fastmargin.io.paths import files_of
 from fastmargin.io.spellings import Spellings
 from fastmargin.io.tables import SUFFIXES, Row
@@ -19,6 +20,8 @@ def read_class_folders(folder: Path, spellings: Spellings) -> list[Row]:
         return sum(bool(spellings.get(each[depth])) for each in parents if len(each) > depth)
 
     # Patients may be numbered 0 and 1, as classes are, so the layout is judged on all folders.
+    if classes_at(0) == classes_at(1) > 0:
+        raise InputError(f"{folder}: either level of folders could be the classes; use a table")
     depth = int(classes_at(1) > classes_at(0))
     rows = []
     for name, image in zip(names, images, strict=True):
