@@ -29,6 +29,14 @@ class Workers:
 Threads: TypeAlias = int | Workers
 
 
+@dataclass(frozen=True, eq=False)
+class StoredJpeg:
+    """A slide's file, for a decoder of the caller's own. The data has not been checked."""
+
+    data: bytes
+    turn: tuple[bool, int, int] | None  # to be upright: transpose, then the steps down and across
+
+
 class Slide(ABC):
     """A colour image, upright as a viewer shows it."""
 
@@ -49,6 +57,10 @@ class Slide(ABC):
         may span many. Its pixels may be strided or read-only, and are never changed once yielded.
         The iterator raises `InputError` rather than end early, and may be asked for again.
         """
+
+    def stored_jpeg(self) -> StoredJpeg | None:
+        """None unless it is one JPEG image, whose red, green and blue are shown as they are."""
+        return None
 
     def close(self) -> None:  # noqa: B027 (a slide in memory holds nothing)
         """Release the file."""

@@ -11,15 +11,22 @@ _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 
 
-def decode_jpeg(data: bytes, samples: int, *, stored_as_rgb: bool = False) -> Pixels:
-    """Decode 8-bit JPEG, raising where other decoders fill damaged blocks with grey."""
+def decode_jpeg(
+    data: bytes, samples: int, *, stored_as_rgb: bool = False, eighth: bool = False
+) -> Pixels:
+    """Decode 8-bit JPEG, raising where other decoders fill damaged blocks with grey.
+
+    With `eighth`, all the data is still read, but each 8 × 8 block gives one pixel.
+    """
     height, width, _, _ = simplejpeg.decode_jpeg_header(data)
     # Each 8 × 8 block takes a bit at least. The decoder would fill the whole image, then raise.
     if height * width > 64 * 8 * len(data):
         raise damaged(f"too little data for {width} × {height} pixels")
     if stored_as_rgb:
         data = data[:2] + _STORED_AS_RGB + data[2:]
-    return np.asarray(simplejpeg.decode_jpeg(data, "RGB" if samples == 3 else "GRAY", strict=True))
+    size = {"min_height": 1, "min_width": 1, "min_factor": 8} if eighth else {}
+    colours = "RGB" if samples == 3 else "GRAY"
+    return np.asarray(simplejpeg.decode_jpeg(data, colours, strict=True, **size))
 
 
 def ycbcr_to_rgb(pixels: Pixels) -> Pixels:

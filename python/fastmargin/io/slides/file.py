@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file, version_of
-from fastmargin.io.slides.base import Band, Slide, Threads
+from fastmargin.io.slides.base import Band, Slide, StoredJpeg, Threads
 from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
@@ -56,6 +56,7 @@ class FileSlide(Slide):
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
+        self._is_rgb_jpeg = raster.is_jpeg and self.channels == (0, 1, 2)
         self._turn = _TURNS.get(raster.orientation)
         self.height, self.width = raster.height, raster.width
         if self._turn and self._turn[0]:
@@ -65,6 +66,14 @@ class FileSlide(Slide):
         bands = self._read(edges, threads)
         self._passes.add(bands)
         return bands
+
+    def stored_jpeg(self) -> StoredJpeg | None:
+        if not self._is_rgb_jpeg:
+            return None
+        with naming_the_file(self.source):
+            data = self._path.read_bytes()
+            self._check_unchanged()
+        return StoredJpeg(data, self._turn)
 
     def close(self) -> None:
         for bands in list(self._passes):

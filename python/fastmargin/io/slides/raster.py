@@ -38,6 +38,7 @@ class Raster:
     alpha: int | None = None  # the channel of opacity, where the colours are not yet scaled by it
     orientation: int = 1  # as in EXIF
     pixel_size_um: float | None = None
+    is_jpeg: bool = False
 
     def __post_init__(self) -> None:
         check_size(self.height, self.width)

@@ -1,6 +1,7 @@
 """JPEG. It is decoded whole by simplejpeg, which is faster than streaming it with libvips."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,4 +28,4 @@ def open_raster(path: Path) -> Iterator[Raster]:
             yield band
 
     raster = vips.describe(vips.load(path, "jpegload_source"), rows)
-    yield raster
+    yield dataclasses.replace(raster, is_jpeg=True)
