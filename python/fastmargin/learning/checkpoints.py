@@ -44,7 +44,7 @@ class Checkpoint:
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             for row in array:  # so that a mapped or strided array is never copied whole
-                digest.update(np.ascontiguousarray(row))
+                digest.update(row.tobytes())
         self.path = Path(where.folder) / f"{digest.hexdigest()[:32]}.checkpoint"
         self._every_s = where.every_s
         self._written = time.monotonic()
