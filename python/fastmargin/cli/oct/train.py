@@ -1,0 +1,79 @@
+"""Train a tissue classifier on a table of volumes and their outlines."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any
+
+import fastmargin as fm
+from fastmargin.cli import common
+from fastmargin.cli.oct import options
+from fastmargin.cli.settings import add_settings, given_settings
+from fastmargin.oct.tissue.settings import Schedule, Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    add_training_options(parser)
+    parser.epilog = "If it is stopped, the same command resumes from FILE.checkpoints."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastmargin.io.atomic import require_writable
+
+    require_writable(arguments.output, overwrite=arguments.overwrite)
+    from fastmargin.learning.checkpoints import discard
+
+    checkpoints = f"{arguments.output}.checkpoints"
+    model = fm.oct.train(arguments.table, checkpoints=checkpoints, **training_options(arguments))
+    model.save(arguments.output)
+    discard(checkpoints)
+    describe(model, arguments.output)
+    return 0
+
+
+def add_training_options(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:
+    parser.add_argument("table", metavar="LABELS.csv", help="columns file, outlines and patient")
+    parser.add_argument(
+        "--weights", metavar="FILE", help="a safetensors file to start from, so none is fetched"
+    )
+    add_reading_options(parser)
+    add_settings(parser, "settings, stored in the model", Settings, but)
+    add_settings(parser, "training", Schedule)
+    group = parser.add_argument_group("computing")
+    group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    group.add_argument("--precision", default="auto", help="auto, fp32 or bf16")
+    group.add_argument(
+        "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
+    )
+
+
+def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    own = {key: getattr(arguments, key) for key in ("weights", "device", "precision", "threads")}
+    return own | reading_options(arguments) | given_settings(arguments, Settings, Schedule)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    options.add_volume_options(parser)
+    group = parser.add_argument_group("attenuation")
+    group.add_argument("--calibration", metavar="FILE", help="from `fastmargin oct calibrate`")
+    options.add_noise_option(group)
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    fit = {"calibration": arguments.calibration, "noise_db": arguments.noise_db}
+    return options.volume_options(arguments) | fit
+
+
+def describe(model: "fm.oct.Model", path: object) -> None:
+    from fastmargin.report.oct.wording import words
+
+    training, curves = model.training, model.training.curves
+    counts = ", ".join(f"{count} {words(label)}" for label, count in training.sub_images.items())
+    kind = "synthetic patients" if training.synthetic else "patients"
+    print(f"Trained on sub-images of {training.patients} {kind}: {counts}.")
+    print(
+        f"  Kept epoch {curves.best_epoch + 1} of {curves.epochs}, with a validation MCC of "
+        f"{curves.validation['mcc'][curves.best_epoch]:.3f} on the same patients."
+    )
+    common.announce("Model", path)

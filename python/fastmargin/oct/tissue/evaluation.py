@@ -1,0 +1,145 @@
+"""Cross-validation by patient, of one network or several on the same folds."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastmargin.errors import InputError
+from fastmargin.io import model_file
+from fastmargin.learning.settings import from_keywords
+from fastmargin.learning.splits import Fold, patient_folds
+from fastmargin.oct.tissue import figures, network
+from fastmargin.oct.tissue.classifier import Classifier
+from fastmargin.oct.tissue.cohort import Cohort, Examples, Specimen
+from fastmargin.oct.tissue.reading import Reading
+from fastmargin.oct.tissue.scanner import Scanner
+from fastmargin.oct.tissue.settings import CLASSES, COMPARED, Schedule, Settings, training_depths_um
+from fastmargin.oct.tissue.training import Trainer, new_trainer
+from fastmargin.ops.arrays import whole_number
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TestedSubImages:
+    """One value for each, in the order of every network's `probabilities`."""
+
+    specimen: list[int]
+    row: list[int]
+    col: list[int]
+    label: list[int]  # in CLASSES
+    fold: list[int]
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    networks: dict[str, figures.NetworkFigures]  # by what they see
+    comparisons: tuple[figures.Comparison, ...]  # of each pair
+    folds: int
+    specimens: tuple[Specimen, ...]
+    sub_images: TestedSubImages
+    synthetic: bool
+    settings: dict[str, Any]  # the fields of Settings and Schedule that all networks share
+    scanner: Scanner
+    device: str
+    precision: str  # of training
+    versions: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON holds it, with null for NaN."""
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "classes": list(CLASSES),
+            **model_file.plain(self),
+        }
+
+
+def evaluate(
+    table: str | os.PathLike[str],
+    *,
+    inputs: str | Sequence[str] = COMPARED,
+    folds: int = 10,
+    weights: str | os.PathLike[str] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Evaluation:
+    """For each of `inputs` and each fold, do all that `train` does and test on those left out.
+
+    The other arguments are as for `train`.
+    """
+    shared, schedule, reading = from_keywords(options, Settings, Schedule, Reading)
+    names = [inputs] if isinstance(inputs, str) else inputs
+    networks = {name: dataclasses.replace(shared, inputs=name) for name in names}
+    if not networks:
+        raise InputError("inputs must name at least one of oct, attenuation and both")
+    cohort = Cohort(table, networks.get("oct", shared) if len(networks) == 1 else shared, reading)
+    if whole_number("folds", folds, least=2) > len(cohort.patients):
+        raise InputError(
+            f"{table}: it has {len(cohort.patients)} patients, too few for {folds} folds"
+        )
+    trainer = new_trainer(shared, schedule, weights, checkpoints, device, precision, threads)
+
+    examples = cohort.examples(training_depths_um(shared, schedule), threads, progress)
+    splits = patient_folds(
+        np.array(CLASSES)[examples.label], examples.patient, folds, schedule.seed
+    )
+    found = {
+        name: _cross_validate(trainer, examples, splits, settings, progress)
+        for name, settings in networks.items()
+    }
+    fold_of = np.empty(len(examples.label), int)
+    for number, split in enumerate(splits):
+        fold_of[split.test] = number
+    columns = examples.specimen, *examples.position.T, examples.label, fold_of
+    return Evaluation(
+        networks=found,
+        comparisons=tuple(_compare(found, *pair) for pair in itertools.combinations(found, 2)),
+        folds=len(splits),
+        specimens=examples.specimens,
+        sub_images=TestedSubImages(*(column.tolist() for column in columns)),
+        synthetic=examples.synthetic,
+        settings={k: v for k, v in (vars(shared) | vars(schedule)).items() if k != "inputs"},
+        scanner=examples.scanner,
+        device=str(trainer.device),
+        precision=trainer.precision,
+        versions=network.versions(),
+    )
+
+
+def _cross_validate(
+    trainer: Trainer, examples: Examples, splits: list[Fold], settings: Settings, progress: bool
+) -> figures.NetworkFigures:
+    probabilities = np.empty((len(examples.label), len(CLASSES)), np.float32)
+    curves, unlike = [], 0
+    precision = "fp32" if trainer.precision == "fp32" else "auto"  # a GPU's engine runs fp16
+    for number, split in enumerate(splits, 1):
+        title = f"{settings.inputs}, fold {number} of {len(splits)}" if progress else None
+        model = trainer.fit(examples, split.train, settings, title)
+        curves.append(model.training.curves)
+        pixels = examples.pixels[split.test, 0]
+        with Classifier(model, str(trainer.device), precision, threads=trainer.threads) as warm:
+            probabilities[split.test] = warm.probabilities(pixels)
+            unlike += int(warm.unlike_training(pixels).sum())
+    return figures.network_figures(
+        examples.label, probabilities, examples.patient, splits, curves, unlike
+    )
+
+
+def _compare(
+    networks: dict[str, figures.NetworkFigures], first: str, second: str
+) -> figures.Comparison:
+    theirs = networks[second].metrics
+    p_values = {
+        name: figures.wilcoxon_p(spread.folds, theirs[name].folds)
+        for name, spread in networks[first].metrics.items()
+    }
+    return figures.Comparison(first, second, p_values)
