@@ -12,7 +12,7 @@ constexpr int kMaxRounds = 5;  // each can double the number of ranges
 
 // What a boundary must gain, in units of the speckle's variance, and what more if the signal jumps
 // there. Preferring lines that meet places a mere change of slope several times more exactly.
-constexpr float kBendCost = 16, kJumpCost = 10;
+constexpr float kBendCost = 18, kJumpCost = 6;
 constexpr float kLeastVariance = 1e-4f;  // keeps rounding from splitting a signal without speckle
 
 // The least-squares line through the samples so far. Unlike sums of powers, this recursion loses

@@ -175,6 +175,7 @@ def test_en_face_images_follow_an_uneven_surface():
         (clean(1), {"voxel_um": (20, 20, -3.5)}, "voxel_um"),
         (clean(1), {"scale": "log"}, "scale"),
         (np.log(clean(1)), {}, "decibels"),
+        (40 + 10 * np.log10(uniform()), {}, "as decibels do"),
         (6e4 * clean(1), {"scale": "db"}, "not in decibels"),
         (clean(1), {"noise_db": np.nan}, "noise_db"),
         (clean(1), {"refractive_index": "water"}, "refractive_index"),

@@ -34,11 +34,13 @@ class Calibration:
             )
 
     def confocal(self, depth_um: ArrayLike) -> NDArray[np.float64]:
-        return 1 / (1 + ((np.asarray(depth_um, float) - self.focus_um) / self.rayleigh_um) ** 2)
+        defocus = (np.asarray(depth_um, np.float64) - self.focus_um) / self.rayleigh_um
+        return np.asarray(1 / (1 + defocus**2))
 
     def roll_off(self, depth_um: ArrayLike) -> NDArray[np.float64]:
         mm = np.asarray(depth_um, float) / 1000
-        return np.power(10, -(self.roll_off_db_per_mm + self.roll_off_db_per_mm2 * mm) * mm / 10)
+        loss_db = (self.roll_off_db_per_mm + self.roll_off_db_per_mm2 * mm) * mm
+        return np.asarray(10 ** (-loss_db / 10))
 
     def require_depth(self, scan_depth_um: float) -> None:
         """A scan of another depth was cropped or sampled otherwise, so its focus is elsewhere."""

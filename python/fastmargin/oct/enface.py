@@ -55,7 +55,7 @@ def en_face(
         depths = ()
     if not depths:
         raise InputError("depths_um must be one number or more, and thickness_um a number")
-    with opened(source, voxel_um, scale) as scan:
+    with opened(source, voxel_um, scale, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         wanted = Wanted(depths_um=depths, thickness_um=thickness_um)
         fit = whole(scan, rule, wanted, threads, progress)

@@ -1,6 +1,7 @@
 """An attenuation volume of any size, streamed to a file."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,11 +35,12 @@ def write_attenuation(
 ) -> dict[str, Any]:
     """Write `attenuation` as an OME-TIFF on the scan's own grid, holding only a few slabs at once.
 
-    Returns the provenance, with `tissue_fraction`: the share of A-scans that have a surface.
+    Returns the provenance, with the shares of A-scans that have a surface (`tissue_fraction`) and
+    that have any fit (`fitted_fraction`).
     """
     require_writable(path, overwrite=overwrite)
-    tissue = 0
-    with opened(source, voxel_um, scale) as scan:
+    counts = {"tissue_fraction": 0, "fitted_fraction": 0}
+    with opened(source, voxel_um, scale, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         name = (
             f"attenuation per mm: {method}, refractive index {rule.refractive_index:g}, "
@@ -47,10 +49,15 @@ def write_attenuation(
         with contextlib.closing(slabs(scan, rule, Wanted(mu=True), threads, progress)) as fitted:
 
             def values() -> Iterator[NDArray[np.float32]]:
-                nonlocal tissue
                 for slab in fitted:
-                    tissue += int((slab.surface >= 0).sum())
-                    yield to_numpy(slab.mu)
+                    mu = to_numpy(slab.mu)
+                    counts["tissue_fraction"] += int((slab.surface >= 0).sum())
+                    counts["fitted_fraction"] += sum(
+                        int(np.isfinite(b_scan).any(axis=1).sum()) for b_scan in mu
+                    )
+                    yield mu
 
-            write_volume(path, values(), scan.shape, scan.voxel_um, name=name)
-    return {**record, "tissue_fraction": tissue / (scan.shape[0] * scan.shape[1])}
+            # Adaptive values repeat along each range, and pack faster than a disk would take them.
+            compress = rule.method == "adaptive"
+            write_volume(path, values(), scan.shape, scan.voxel_um, name=name, compress=compress)
+    return record | {key: count / math.prod(scan.shape[:2]) for key, count in counts.items()}

@@ -53,7 +53,7 @@ def attenuation(
         threads: The most CPU threads to use. It never changes the result.
         progress: Whether a file shows a bar on standard error; by default, if that is a terminal.
     """
-    with opened(volume, voxel_um, scale) as scan:
+    with opened(volume, voxel_um, scale, threads) as scan:
         rule, _ = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         return whole(scan, rule, Wanted(mu=True), threads, progress).mu
 
@@ -72,7 +72,7 @@ def fit_attenuation(
     progress: bool | None = None,
 ) -> AttenuationFit:
     """`attenuation`, with each fit's range and quality. The depth-resolved method has neither."""
-    with opened(volume, voxel_um, scale) as scan:
+    with opened(volume, voxel_um, scale, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         fit = whole(scan, rule, Wanted(mu=True, details=True), threads, progress)
     surface = fit.surface.clip(NO_TISSUE, None)
@@ -94,6 +94,6 @@ def find_surface(
 
     Reflections from a window or a coverslip are passed over. The arguments are `attenuation`'s.
     """
-    with opened(volume, voxel_um, scale) as scan:
+    with opened(volume, voxel_um, scale, threads) as scan:
         found = whole(scan, surface_rule(scan, noise_db), Wanted(), threads, progress)
     return found.surface.clip(NO_TISSUE, None)

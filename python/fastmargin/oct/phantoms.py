@@ -52,4 +52,4 @@ def speckled_volume(
     # The fields of the signal and the noise add, and both are circular Gaussians.
     mean += 1
     mean *= np.random.default_rng(seed).standard_exponential(mu.shape, np.float32)
-    return mean
+    return np.maximum(mean, 1e-9, out=mean)  # a draw can be 0, which has no level in decibels

@@ -39,7 +39,7 @@ class Scan:
     def linear(self, stored: NDArray[np.float32]) -> NDArray[np.float32]:
         if self.decibels:
             with np.errstate(over="ignore"):
-                return np.exp(stored * np.float32(math.log(10) / 10))
+                return np.asarray(np.exp(stored * np.float32(math.log(10) / 10)))
         if np.count_nonzero(stored < 0) > 0.01 * stored.size:
             raise InputError(
                 "the volume has negative values, which a linear intensity cannot be; "
@@ -55,14 +55,16 @@ def spread(length: int, count: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def opened(source: Source, voxel_um: Sequence[float] | None, scale: str | None) -> Iterator[Scan]:
+def opened(
+    source: Source, voxel_um: Sequence[float] | None, scale: str | None, threads: int | None = None
+) -> Iterator[Scan]:
     """An array is linear unless `scale` is "db". A volume that the caller opened stays open."""
     if hasattr(source, "__dlpack__"):
         yield _array_scan(source, voxel_um, scale)
         return
     if not isinstance(source, str | os.PathLike | Volume):
         raise InputError(f"expected an array, a path or a Volume, not {type(source).__name__}")
-    volume = open_volume(source, voxel_um=voxel_um, scale=scale)
+    volume = open_volume(source, voxel_um=voxel_um, scale=scale, threads=threads)
     with contextlib.nullcontext() if volume is source else volume:
         yield Scan(volume.shape, volume.voxel_um, volume.scale == "db", volume.read)
 
@@ -79,7 +81,7 @@ def _array_scan(array: Array, voxel_um: Sequence[float] | None, scale: str | Non
     if voxel_um is None:
         raise InputError("an array needs voxel_um: the voxel's size in y, x and z, with z in air")
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float32).filled(np.nan)
+        array = np.ma.filled(array.astype(np.float32), np.nan)
     decibels = checked_scale(scale or "linear") == "db"
     return Scan(tuple(array.shape), checked_voxel_um(voxel_um), decibels, array.__getitem__, array)
 

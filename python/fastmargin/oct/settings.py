@@ -42,12 +42,13 @@ def fit_rule(
         method=str(method),
         refractive_index=_number("refractive_index", refractive_index),
         window_um=_number("window_um", window_um),
-        sensitivity=calibration and calibration.sensitivity(scan.shape[2], scan.voxel_um[2]),
+        sensitivity=calibration.sensitivity(scan.shape[2], scan.voxel_um[2])
+        if calibration
+        else None,
     )
     sample = sample_a_scans(scan)
-    if scan.decibels and np.any(sample > 10.0 ** (MOST_DB // 10)):
-        raise InputError(f"the volume has values over {MOST_DB}, so it is not in decibels")
     noise = _noise(scan, sample, noise_db)
+    _require_scale(scan, float(np.fmax.reduce(sample, axis=None, initial=0)), noise)
     if noise == 0 and noise_db is None:
         log.warning(
             "the scan shows no noise floor, so every depth is fitted; "
@@ -64,6 +65,17 @@ def fit_rule(
         "calibration": calibration and dataclasses.asdict(calibration),
     }
     return dataclasses.replace(rule, noise=noise), provenance
+
+
+def _require_scale(scan: Scan, brightest: float, noise: float) -> None:
+    if scan.decibels and brightest > 10 ** (MOST_DB / 10):
+        raise InputError(f"the volume has values over {MOST_DB}, so it is not in decibels")
+    # On a linear scale, speckle alone spans more than this.
+    if not scan.decibels and 20 < brightest <= MOST_DB and 1.2 * noise < brightest < 8 * noise:
+        raise InputError(
+            f"the volume spans only {noise:.3g} to {brightest:.3g}, as decibels do; "
+            'if it is in decibels, pass scale="db" (--scale db)'
+        )
 
 
 def _noise(scan: Scan, sample: NDArray[np.float32], noise_db: float | None) -> float:

@@ -31,7 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     from fastmargin.oct.export import write_attenuation
 
     options.require_distinct(arguments.output, arguments.volume)
-    with open_volume(arguments.volume, **options.volume_options(arguments)) as volume:
+    with open_volume(
+        arguments.volume, threads=arguments.threads, **options.volume_options(arguments)
+    ) as volume:
         record = write_attenuation(
             volume,
             arguments.output,
@@ -45,7 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print(json.dumps(record))
         else:
-            print(f"Tissue was found in {record['tissue_fraction']:.0%} of the A-scans.")
+            print(
+                f"Tissue was found in {record['tissue_fraction']:.0%} of the A-scans, "
+                f"and enough signal for a fit in {record['fitted_fraction']:.0%}."
+            )
             if not record["calibrated"]:
                 print("Not calibrated: the values include the system's focus and roll-off.")
         common.announce("Attenuation", arguments.output, aside=arguments.json)
