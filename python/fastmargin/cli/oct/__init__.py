@@ -3,8 +3,8 @@
 import argparse
 
 from fastmargin.cli.common import add_commands
-from fastmargin.cli.oct import attenuation, calibrate
+from fastmargin.cli.oct import attenuation, calibrate, classify, demo, enface, evaluate, train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_commands(parser, attenuation, calibrate)
+    add_commands(parser, attenuation, calibrate, enface, train, evaluate, classify, demo)
