@@ -3,13 +3,13 @@
 import functools
 
 import pytest
-import safetensors.torch
-import timm
+import torch
 import xgboost
 
 import fastmargin as fm
+from fastmargin.bench.peers import load_network
+from fastmargin.bench.seeded import write_seeded_weights
 from fastmargin.duv.synthetic_cohort import write_cohort
-from tests.networks import write_seeded_weights
 
 NOTES = []
 
@@ -27,9 +27,10 @@ def slide():
 @pytest.fixture(scope="session")
 def model_path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    table = write_cohort(folder, slides=6, side=1600)
+    table = write_cohort(folder, slides=6, side=2400)  # patches enough for auto to consider int8
     weights = write_seeded_weights("densenet169", folder)
-    fm.duv.train(table, importance_weights=weights, synthetic=True).save(folder / "model.fmm")
+    model = fm.duv.train(table, importance_weights=weights, synthetic=True, cache=folder)
+    model.save(folder / "model.fmm")
     return folder / "model.fmm"
 
 
@@ -37,11 +38,17 @@ def model_path(tmp_path_factory):
 def peer_parts(model_path):
     """The same networks and trees, as a peer takes them."""
     model = fm.Model.load(model_path)
-    resnet = timm.create_model(model.settings.feature_network, pretrained=True, num_classes=0)
-    densenet = timm.create_model("densenet169")
-    densenet.load_state_dict(safetensors.torch.load(model.weights[model.importance_sha256]))
-    booster = xgboost.Booster(model_file=bytearray(model.trees))
-    return resnet.eval(), densenet.eval(), booster
+    features, importance = model.networks()
+    return (
+        load_network(features.name, features.data, features_only=True),
+        load_network(importance.name, importance.data, features_only=False),
+        xgboost.Booster(model_file=bytearray(model.trees)),
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (fm.ops.WITH_CUDA and torch.cuda.is_available()):
+        pytest.skip("needs a CUDA build and a GPU")
 
 
 @pytest.fixture

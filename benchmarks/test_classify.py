@@ -1,10 +1,17 @@
-"""From an array or a file to the verdict, beside both peers, on the best device there is."""
+"""From an array or a file to the verdict, beside both peers, on the best device there is.
 
+The rows marked `slow` take minutes on a small CPU.
+"""
+
+import contextlib
+import dataclasses
 import functools
+import itertools
+import shutil
 import subprocess
 import sys
+import time
 
-import cv2
 import imagecodecs
 import numpy as np
 import pytest
@@ -13,72 +20,207 @@ import torch
 from PIL import Image
 
 import fastmargin as fm
-from benchmarks.peers import Plain, Tuned
+from fastmargin.bench.peers import Plain, Tuned, read_image
+from fastmargin.bench.seeded import write_seeded_weights
+from fastmargin.duv.synthetic_cohort import write_cohort
+from fastmargin.report.folders import claim_folder
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-ROUNDS = 20 if DEVICE == "cuda" else 5
+ON_GPU = DEVICE == "cuda"
+ROUNDS = 50 if ON_GPU else 3
+PEERS = {"Tuned": Tuned, "Plain": Plain}
+# A precision stands for fastmargin in it.
+RUNNERS = ["auto", *(("fp16", "int8", "fp8") if ON_GPU else ("bf16", "int8")), *PEERS]
 # Height, width and the share that is tissue.
-SLIDES = [(768, 896, 1), (4800, 4800, 0.65), (3517, 6221, 0.35), (12_000, 12_000, 0.65)]
-RUNNERS = ["fastmargin", "Tuned", "Plain"]
+USUAL = (12_000, 12_000, 0.65) if ON_GPU else (4800, 4800, 0.65)
+SLIDES = [
+    (768, 896, 1),
+    (4800, 4800, 0.65),
+    (3517, 6221, 0.1),
+    (2130, 2910, 1),
+    pytest.param((12_000, 12_000, 0.65), marks=pytest.mark.slow),
+    pytest.param((11_517, 12_621, 0.1), marks=pytest.mark.gpu),
+    pytest.param((11_517, 12_621, 1), marks=pytest.mark.gpu),
+]
 
 
 @pytest.fixture(scope="module")
-def runners(model_path, peer_parts):
-    return {
-        "fastmargin": lambda image: fm.classify_wsi(image, model_path, DEVICE).score,
-        "Tuned": Tuned(*peer_parts, DEVICE),
-        "Plain": Plain(*peer_parts, DEVICE),
-    }
+def warm(model_path, peer_parts):
+    """A runner by name: a peer or a Classifier."""
+
+    @functools.cache
+    def build(name):
+        if name in PEERS:
+            return PEERS[name](*peer_parts, DEVICE)
+        if name != "auto" and name == build("auto").provenance.precision:
+            pytest.skip(f"auto is {name}")
+        try:
+            return held.enter_context(fm.Classifier(model_path, DEVICE, name))
+        except fm.DeviceError as error:
+            pytest.skip(str(error))
+
+    with contextlib.ExitStack() as held:
+        yield build
 
 
-def rounds_for(image):
-    if image.size < 1e7:
-        return 5 * ROUNDS
-    return ROUNDS if image.size < 1e8 else ROUNDS // 2
-
-
-@pytest.mark.parametrize(("shape", "runner"), [(s, r) for s in SLIDES for r in RUNNERS], ids=str)
-def test_array(benchmark, runners, slide, shape, runner):
-    image = slide(*shape)
-    patches = (fm.ops.foreground_fraction(image) >= 0.8).sum()
-    benchmark.group = f"array to verdict, {shape[1]} × {shape[0]}, {patches} patches, {DEVICE}"
-    # The large slide's batches have the shapes of the smaller ones', which have warmed the CPU.
-    warm_up = DEVICE == "cuda" or image.size < 1e8
+def time_one(benchmark, note, runner, source, rounds):
+    """A peer starts from an array, or from a file with OpenCV's decoder."""
+    if isinstance(runner, fm.Classifier):
+        result = benchmark.pedantic(runner.classify, (source,), rounds=rounds, warmup_rounds=1)
+        assert not result.rechecked, "close calls are timed apart"
+        note(f"{result.provenance.engine} {result.provenance.precision}")
+        return
+    read = read_image if isinstance(source, str) else lambda array: array
+    # Plain's batches vary only in number, so on a CPU the smaller slides have warmed it.
+    warm_up = ON_GPU or isinstance(runner, Tuned) or not runner.patches
+    rounds = rounds if warm_up or rounds > ROUNDS else 2
     score = benchmark.pedantic(
-        runners[runner], (image,), rounds=rounds_for(image), warmup_rounds=int(warm_up)
+        lambda: runner(read(source)), rounds=rounds, warmup_rounds=int(warm_up)
     )
     assert 0 <= score <= 1
+    note(f"{runner.patches} patches")
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize("shape", SLIDES, ids=str)
+def test_array(benchmark, note, warm, slide, shape, runner):
+    image = slide(*shape)
+    patches = (fm.ops.foreground_fraction(image) >= 0.8).sum()
+    benchmark.group = (
+        f"array to verdict, {shape[1]} × {shape[0]}, {shape[2]:.0%} tissue, {patches} patches, "
+        f"{DEVICE}"
+    )
+    time_one(benchmark, note, warm(runner), image, ROUNDS * (5 if patches < 10 else 1))
 
 
 @pytest.fixture(scope="module")
 def jpeg(tmp_path_factory, slide):
     @functools.cache
-    def write(side):
+    def write(height, width, fill=0.65):
         path = tmp_path_factory.mktemp("jpeg") / "slide.jpg"
-        Image.fromarray(slide(side, side, 0.65)).save(path, quality=92)
-        return path
+        Image.fromarray(slide(height, width, fill)).save(path, quality=92)
+        return str(path)
 
     return write
 
 
-@pytest.mark.parametrize("runner", RUNNERS)
-def test_file(benchmark, runners, jpeg, runner):
-    def peer(path):
-        return runners[runner](cv2.imread(path, cv2.IMREAD_COLOR_RGB))
+@pytest.mark.parametrize("runner", ["auto", *PEERS])
+@pytest.mark.parametrize(
+    "shape", [pytest.param(USUAL, marks=pytest.mark.slow), SLIDES[2], *SLIDES[-2:]], ids=str
+)
+def test_file(benchmark, note, warm, jpeg, shape, runner):
+    benchmark.group = f"JPEG to verdict, {shape[1]} × {shape[0]}, {shape[2]:.0%} tissue, {DEVICE}"
+    time_one(benchmark, note, warm(runner), jpeg(*shape), min(ROUNDS, 10))
 
-    benchmark.group = f"JPEG file to verdict, 4800 × 4800, {DEVICE}"
-    run = runners[runner] if runner == "fastmargin" else peer
-    assert 0 <= benchmark.pedantic(run, (jpeg(4800),), rounds=ROUNDS, warmup_rounds=1) <= 1
+
+@pytest.mark.parametrize("way", ["classify_many", "classify in a loop", "Tuned in a loop"])
+@pytest.mark.parametrize("kind", ["arrays", "JPEG files"])
+def test_many(benchmark, warm, slide, jpeg, kind, way):
+    shape, count = (USUAL, 32) if ON_GPU else (SLIDES[2], 8)
+    sources = [slide(*shape) if kind == "arrays" else jpeg(*shape)] * count
+    read = (lambda array: array) if kind == "arrays" else read_image
+    ours, tuned = warm("auto"), warm("Tuned")
+    run = {
+        "classify_many": lambda: list(ours.classify_many(sources)),
+        "classify in a loop": lambda: list(map(ours.classify, sources)),
+        "Tuned in a loop": lambda: [tuned(read(source)) for source in sources],
+    }[way]
+    benchmark.group = f"{count} {kind} of {shape[1]} × {shape[0]}, {shape[2]:.0%} tissue, {DEVICE}"
+    assert len(benchmark.pedantic(run, rounds=2, warmup_rounds=int(ON_GPU))) == count
 
 
+@pytest.fixture(scope="module")
+def unsure_model(model_path):
+    """Trained on labels that mean nothing, so that many patches lie near the trees' threshold."""
+    folder = model_path.parent
+    files = sorted(folder.glob("*.jpg"))
+    rows = zip(files, itertools.cycle(("benign", "malignant")))
+    (folder / "unsure.csv").write_text("file,label\n" + "".join(f"{f},{n}\n" for f, n in rows))
+    weights = folder / "densenet169.safetensors"
+    return fm.duv.train(
+        folder / "unsure.csv", importance_weights=weights, synthetic=True, cache=folder
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", ["clear", "close"])
+def test_close_call(benchmark, note, unsure_model, slide, call):
+    """The same slide and trees, with the threshold far from its score and then on it."""
+    image = slide(*USUAL)
+
+    def with_threshold(value):
+        settings = dataclasses.replace(unsure_model.settings, score_threshold=value)
+        return fm.Classifier(dataclasses.replace(unsure_model, settings=settings), DEVICE)
+
+    threshold = 0
+    if call == "close":
+        with with_threshold(0) as classifier:
+            threshold = classifier.classify(image).score
+    benchmark.group = f"a close call, {USUAL[1]} × {USUAL[0]}, {DEVICE}"
+    with with_threshold(threshold) as classifier:
+        if classifier.provenance.precision == "fp32":
+            pytest.skip("fp32 needs no second look")
+        result = benchmark.pedantic(classifier.classify, (image,), rounds=ROUNDS, warmup_rounds=1)
+    assert bool(result.rechecked) == (call == "close")
+    made = result.provenance
+    note(f"{made.precision}; {result.rechecked} of {len(result.patches)} patches rechecked")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(12_000, 12_000, 0.65), (11_517, 12_620, 1)], ids=str)
+def test_the_scan_against_the_memorys_bandwidth(note, slide, shape):
+    image = torch.from_numpy(slide(*shape)).cuda()
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    totals = fm.ops.scan(image)
+    start.record()
+    for _ in range(ROUNDS):
+        totals.add(image)
+    end.record()
+    end.synchronize()
+    rate = ROUNDS * image.nbytes / (start.elapsed_time(end) / 1000)
+    gpu = torch.cuda.get_device_properties(0)
+    peak = (
+        2 * 1000 * gpu.memory_clock_rate * gpu.memory_bus_width / 8
+    )  # double data rate; kHz; bits
+    note(f"{rate / 1e9:.0f} GB/s, {rate / peak:.0%} of the {gpu.name}'s {peak / 1e9:.0f}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [200, 2000])
+def test_a_cohort_of_one_name(note, tmp_path, count):
+    """All but the networks: the smallest of timm's stands in for them."""
+    weights = write_seeded_weights("test_resnet", tmp_path)
+    networks = {f"{role}_network": "test_resnet" for role in ("feature", "importance")}
+    networks |= {f"{role}_weights": weights for role in ("feature", "importance")}
+    model = fm.duv.train(
+        write_cohort(tmp_path, slides=2, side=1600), synthetic=True, cache=False, **networks
+    )
+    slides = [tmp_path / str(number) / "scan.jpg" for number in range(count)]
+    Image.fromarray(fm.duv.synthetic_specimen(400, 400, fill=1)).save(tmp_path / "scan.jpg")
+    for path in slides:
+        path.parent.mkdir()
+        shutil.copy(tmp_path / "scan.jpg", path)
+    for run in ("summary only", "again"):
+        start = time.perf_counter()
+        summary = fm.classify_cohort(slides, model, tmp_path / "out", reports=False)
+        note(f"{run}: {1000 * (time.perf_counter() - start) / count:.2f} ms a slide")
+        assert not summary.failures
+    start = time.perf_counter()
+    for path in slides:
+        claim_folder(tmp_path / "out", path.stem, str(path), overwrite=False)
+    note(f"naming its report's folder: {1000 * (time.perf_counter() - start) / count:.2f} ms")
+
+
+@pytest.mark.slow
 def test_report(benchmark, model_path, jpeg, tmp_path):
-    result = fm.classify_wsi(jpeg(12_000), model_path)
+    result = fm.classify_wsi(jpeg(12_000, 12_000), model_path)
     benchmark.group = "write all the result files, from a 12000 × 12000 JPEG"
-    arguments = result, jpeg(12_000), tmp_path
+    arguments = result, jpeg(12_000, 12_000), tmp_path
     folder = benchmark.pedantic(fm.report.write_report, arguments, {"overwrite": True}, rounds=3)
     assert (folder / "report.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["python", "import", "help", "peers' imports", "classify"])
 def test_cold_start(benchmark, model_path, jpeg, command):
     arguments = {
@@ -86,7 +228,7 @@ def test_cold_start(benchmark, model_path, jpeg, command):
         "import": ["-c", "import fastmargin"],
         "help": ["-m", "fastmargin", "--help"],
         "peers' imports": ["-c", "import cv2, timm, torch, xgboost"],
-        "classify": ["-m", "fastmargin", "classify", jpeg(800), "--model", model_path],
+        "classify": ["-m", "fastmargin", "classify", jpeg(800, 800), "--model", model_path],
     }[command]
     benchmark.group = "a fresh process"
     benchmark.pedantic(subprocess.check_output, ([sys.executable, *arguments],), rounds=3)
@@ -116,6 +258,7 @@ def measure(model_path, path):
 
 
 @on_linux
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [4800, 15_200])  # the second has ten times the area
 def test_memory_beyond_an_array(note, model_path, slide, tmp_path, side):
     np.save(tmp_path / "slide.npy", slide(side, side, 0.65))
@@ -123,6 +266,7 @@ def test_memory_beyond_an_array(note, model_path, slide, tmp_path, side):
 
 
 @on_linux
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [10_000, 40_000])
 def test_memory_of_a_tiled_tiff(note, model_path, tmp_path, side):
     """Its left quarter is tissue, so that every band waits for the network."""

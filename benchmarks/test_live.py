@@ -16,6 +16,8 @@ import pytest
 import fastmargin as fm
 from tests.results import assert_same
 
+pytestmark = pytest.mark.slow
+
 # Each tile's height and width, and how far it overlaps the next.
 TILINGS = {"tiles": (1024, 1024, 0), "overlapping tiles": (922, 922, 102), "lines": (8, 10**6, 0)}
 

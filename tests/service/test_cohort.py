@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import io
 import json
 import os
 import shutil
@@ -17,7 +18,8 @@ from PIL import Image
 import fastmargin as fm
 from fastmargin.cli import main
 from fastmargin.report import folders
-from fastmargin.service import archive, cohort
+from fastmargin.service import archive
+from fastmargin.service import cohort as running
 from fastmargin.service.cohort import classify_cohort
 
 
@@ -35,6 +37,16 @@ def tiny_path(tiny_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.fmm"
     tiny_model.save(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def bitmaps(cohort):
+    """By label: BMP files of equal length, cut from the slides that the model has learnt."""
+    files = {"benign": io.BytesIO(), "malignant": io.BytesIO()}
+    for label, file in files.items():
+        with Image.open(min(cohort.parent.glob(f"*-{label}-*.jpg"))) as slide:
+            slide.crop((600, 600, 1000, 1000)).save(file, "BMP")
+    return {label: file.getvalue() for label, file in files.items()}
 
 
 @pytest.fixture
@@ -175,7 +187,7 @@ def test_what_the_user_edited_is_kept_and_what_they_removed_is_redone(tiny_model
 
 def test_a_file_that_changes_during_the_run_gets_no_verdict(tiny_model, put):
     put("a.bmp")
-    perform = cohort.perform
+    perform = running.perform
 
     def replacing(*arguments):
         output = perform(*arguments)
@@ -183,7 +195,7 @@ def test_a_file_that_changes_during_the_run_gets_no_verdict(tiny_model, put):
         os.utime("a.bmp", (1, 1))
         return output
 
-    with mock.patch.object(cohort, "perform", replacing):
+    with mock.patch.object(running, "perform", replacing):
         (row,) = classify_cohort("a.bmp", tiny_model).rows
     assert (row.label, "changed during the run" in row.error) == ("failed", True)
 
@@ -199,7 +211,7 @@ def test_a_report_that_fails_keeps_its_verdict_and_is_tried_again(run, put):
 
 def test_progress_shows_the_time_left(run, put, monkeypatch):
     put("in/a.bmp"), put("in/b.bmp")
-    monkeypatch.setattr(cohort, "_LOG_EVERY_S", 0)
+    monkeypatch.setattr(running, "_LOG_EVERY_S", 0)
     _, out, err = run("in", "--json")
     assert [result["label"] for result in parsed(out)] == ["benign"] * 2
     assert "2/2 [" in err

@@ -1,1 +1,1 @@
-"""Timings of fastmargin beside its peers, on this machine."""
+"""Measuring and checking fastmargin on the user's own machine."""

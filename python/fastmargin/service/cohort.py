@@ -136,10 +136,11 @@ class _Run:
 
     def take_up(self) -> list[int]:
         """Settle what needs no classifier: the missing, and the done. Gives the others."""
+        outcome: Outcome | None
         for index, slide in enumerate(self._slides):
             try:
                 version = _version(slide)
-                outcome: Outcome | None = self._archive and self._archive.reuse(slide, version)
+                outcome = self._archive.reuse(slide, version) if self._archive else None
             except (InputError, OutputError) as error:
                 outcome = Failed(Path(slide.path), error)
             if outcome is not None:

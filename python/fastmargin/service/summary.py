@@ -46,7 +46,7 @@ class Summary:
         return [row for row in self.rows if row.error is not None]
 
     def __str__(self) -> str:
-        counts = Counter(row.label for row in self.rows)
+        counts: Counter[str] = Counter(row.label for row in self.rows)
         labels = ("malignant", "benign", "indeterminate", "failed")
         total = f"{len(self.rows)} slide{'s' * (len(self.rows) != 1)}"
         earlier = f" ({self.reused} from an earlier run)" if self.reused else ""
