@@ -116,7 +116,7 @@ def write(tmp_path):
 
 
 def test_patients_that_differ_in_case_or_spaces_are_one(write):
-    rows = "a,0,Case 7\nb,1,case7\nc,0,2.1\nd,0,2.10\ne,0,3\nf,0,3.0"
+    rows = "a,0,Case 7\nb,1,case7\nc,0,2.1\nd,0,2.10\ne,0,3\nf,0,03.0"
     files = read_labels(write(*"abcdef", table=f"file,label,patient\n{rows}"), BENIGN_OR_MALIGNANT)
     assert [file.group for file in files] == ["Case 7", "Case 7", "2.1", "2.10", "3", "3"]
 
@@ -128,6 +128,11 @@ def test_copies_are_found_by_content(write):
     write(table="file,label,patient\na,0,p\nb,1,p\ncopy,0,q")
     with pytest.raises(InputError, match="line 4: the same image is of patient p on line 2"):
         read_labels(table, BENIGN_OR_MALIGNANT)
+
+
+def test_images_that_differ_only_at_their_start_are_no_copies(write):
+    table = write(a="a" + "0" * 99, b="b" + "0" * 99, table="file,label\na,0\nb,1")
+    assert len(read_labels(table, BENIGN_OR_MALIGNANT)) == 2
 
 
 def test_a_foreign_path_that_fits_two_files_is_refused(write):

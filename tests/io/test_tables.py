@@ -42,6 +42,7 @@ def test_a_row_holds_every_named_column(path):
         ("x;y\n\N{MINUS SIGN}1,5E-1;a", -0.15),
         ("x;y\n1,250;0,5", 1.25),
         ("x;y\n1.250;0.5", 1.25),
+        *((f"x;y\n{text};a", 1200.25) for text in ("1,200.25", "1.200,25", "1\xa0200,25")),
         ("x\ty\n+12\ta", 12),
     ],
 )
@@ -56,7 +57,7 @@ def test_a_number_may_have_a_decimal_comma(path, text, number):
         ('x,y\n"1,250",a', "line 2: x 1,250 could be 1250 or 1.25; write 1250 or 1,2500"),
         ("x;y\n1.250;a", "could be"),
         ("x;y\n1.250;0,5", "could be"),
-        *((f"x;y\n{text};a", "plain number") for text in ("", "nan", "1e999", "1.234,5", "3 mm")),
+        *((f"x;y\n{text};a", "plain number") for text in ("", "nan", "1e999", "1.234.5", "3 mm")),
     ],
 )
 def test_an_unclear_number_is_not_guessed(path, text, cause):

@@ -1,9 +1,12 @@
 """Labelled images, from a table or from class folders."""
 
+import contextlib
 import functools
 import hashlib
+import io
 import os
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +26,7 @@ BENIGN_OR_MALIGNANT = {
 # Were such a column passed over, one patient's images could fall on both sides of a split.
 _PATIENT_COLUMN = re.compile(r"(patient|subject|case)s?_?(id|no|nr|number|name|code)?")
 _NO_PATIENT = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|#(n/a|[a-z/0]+[!?])")
+_GLIMPSE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,8 @@ class LabelledFile:
         """Of the file, or of the digests of an image's several files."""
         digests = []
         for part in self.parts:
-            try:
-                with part.open("rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-            except OSError as error:
-                raise self.row.error(f"cannot read {part}: {error.strerror}") from error
+            with _opened(part, self.row) as content:
+                digests.append(hashlib.file_digest(content, "sha256").hexdigest())
         joined = "".join(digests)
         return joined if len(digests) == 1 else hashlib.sha256(joined.encode()).hexdigest()
 
@@ -150,11 +151,10 @@ def _patients(rows: list[Row], problems: Problems) -> list[str | None]:
 
 
 def _conflicts(files: list[LabelledFile]) -> Iterator[InputError]:
-    """Only files of one size can be copies, so most need not be read."""
-    by_size: dict[int, list[LabelledFile]] = {}
+    candidates: dict[tuple[int, int], list[LabelledFile]] = {}
     for file in files:
-        by_size.setdefault(sum(part.stat().st_size for part in file.parts), []).append(file)
-    for alike in by_size.values():
+        candidates.setdefault(_glimpse(file), []).append(file)
+    for alike in candidates.values():
         if len({(file.label, file.patient) for file in alike}) == 1:
             continue
         seen: dict[str, LabelledFile] = {}
@@ -165,3 +165,23 @@ def _conflicts(files: list[LabelledFile]) -> Iterator[InputError]:
                 yield file.row.error(f"the same image is {first.label or 'unlabelled'} {where}")
             elif file.patient and first.patient and file.patient != first.patient:
                 yield file.row.error(f"the same image is of patient {first.patient} {where}")
+
+
+def _glimpse(file: LabelledFile) -> tuple[int, int]:
+    """What copies share and other images seldom do, so that few need be read whole."""
+    size = summed = 0
+    for part in file.parts:
+        with _opened(part, file.row) as content:
+            size += (length := content.seek(0, os.SEEK_END))
+            content.seek(length // 2)
+            summed = zlib.crc32(content.read(_GLIMPSE_BYTES), summed)
+    return size, summed
+
+
+@contextlib.contextmanager
+def _opened(part: Path, row: Row) -> Iterator[io.BufferedReader]:
+    try:
+        with part.open("rb") as content:
+            yield content
+    except OSError as error:
+        raise row.error(f"cannot read {part}: {error.strerror}") from error

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 
 def folded(name: str) -> str:
-    """A name without its case, its spaces, or the ending of a whole number stored as 1.0."""
+    """A name without its case, its spaces, or the zeros of a whole number such as 007 or 1.0."""
     text = "".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", text)
 
 
 class Spellings:

@@ -23,6 +23,7 @@ _HEADER_SEARCH_ROWS = 100
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NUMBER = re.compile(r"[+-]?(?:\d+|\d*([.,])\d+|\d+\.)(?:e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 
 Record: TypeAlias = tuple[int, list[str]]  # a line's number and its cells
 
@@ -39,7 +40,9 @@ class Row:
 
     def number(self, column: str) -> float:
         """A finite number, with a decimal point or comma."""
-        text = self.cells[column].replace("\N{MINUS SIGN}", "-")
+        text = unicodedata.normalize("NFKC", self.cells[column]).replace("\N{MINUS SIGN}", "-")
+        if (grouped := _GROUPED.fullmatch(text)) and not _MAYBE_THOUSANDS.fullmatch(text):
+            return float(text.replace(grouped[1], "").replace(",", "."))
         if not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
             raise self.error(f"{column} must be a plain number, not {text!r}")
         if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] != self.decimal_mark:

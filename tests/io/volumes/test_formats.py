@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import nibabel
 import numpy as np
+import psutil
 import pytest
 import scipy.io
 import tifffile
@@ -94,6 +95,14 @@ def test_a_slab_is_mapped_only_while_it_is_kept(path):
         assert str(path) in Path("/proc/self/maps").read_text()
         del slab
         assert str(path) not in Path("/proc/self/maps").read_text()
+
+
+def test_a_caller_may_keep_every_b_scan_without_a_descriptor_for_each(path):
+    writers.npy(path, np.ones((300, 2, 2), np.float32))
+    with open_volume(path, **STATED) as volume:
+        before = psutil.Process().open_files()
+        kept = [volume.read(slice(y, y + 1)) for y in range(300)]
+        assert (len(kept), psutil.Process().open_files()) == (300, before)
 
 
 def test_threads_share_one_pass_over_a_compressed_file(path, monkeypatch):

@@ -28,6 +28,11 @@ def test_a_volume_reads_back_with_no_option(tmp_path, monkeypatch, part, is_big,
         np.testing.assert_array_equal(tiff.asarray().squeeze(), voxels.squeeze())
 
 
+def test_a_spacing_of_one_is_believed_of_our_own_file(tmp_path):
+    write_volume(tmp_path / "volume.tif", [VOXELS], VOXELS.shape, (1, 1, 1))
+    assert open_volume(tmp_path / "volume.tif").voxel_um == (1, 1, 1)
+
+
 class Failing:
     def __iter__(self):
         yield VOXELS

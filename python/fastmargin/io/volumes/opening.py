@@ -58,7 +58,7 @@ def open_volume(
 
 def _array_volume(source: Array, options: Options) -> Volume:
     if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(np.float32).filled(np.nan)
+        source = np.ma.filled(source.astype(np.float32), np.nan)
     array = to_numpy(source)
     shape = three_axes(array.shape)
     stored = Stored(shape, array.dtype, array.reshape(shape).__getitem__)

@@ -61,8 +61,9 @@ def settled(stored: Stored, options: Options) -> tuple[str, Spacing, Scale]:
     if stored.scale not in (None, scale):
         raise InputError(f"the file states the scale {stored.scale}, not {scale}")
     spacing = stored.spacing_um
-    # Writers that know no spacing put 1, in whatever unit.
-    if spacing is not None and (not _are_plausible(spacing) or set(spacing) == {1}):
+    # Writers that know no spacing put 1, in whatever unit. One that states the axes means it.
+    is_default = spacing is not None and set(spacing) == {1} and not stored.axes
+    if is_default or not _are_plausible(spacing or ()):
         spacing = None
     if axes and scale and options.voxel_um:
         return axes, options.voxel_um, scale

@@ -15,6 +15,8 @@ from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, three_axes
 from fastmargin.io.writers import has_unwritten_space
 
+_MOST_WINDOWS = 256  # each holds a file descriptor, and a caller may keep them all
+
 
 def mapped(path: Path, start: int, stop: int) -> NDArray[np.uint8]:
     head = start - start % mmap.ALLOCATIONGRANULARITY
@@ -42,7 +44,8 @@ def raw_array(path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any
 
     def read(box: Box) -> Voxels:
         first, last = box[0].start, box[0].stop
-        if 2 * math.prod(extent(box)[1:]) >= math.prod(shape[1:]):
+        is_wide = 2 * math.prod(extent(box)[1:]) >= math.prod(shape[1:])
+        if is_wide and (last - first) * _MOST_WINDOWS >= shape[0]:
             return planes(first, last)[:, box[1], box[2]]
         # The system maps more than is touched, so a thin box is gathered a window at a time.
         voxels, step = np.empty(extent(box), dtype), max(1, BLOCK_BYTES // plane_bytes)

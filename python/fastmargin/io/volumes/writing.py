@@ -65,7 +65,8 @@ def _deflated(pages: Iterator[Slab]) -> Iterator[bytes]:
     """zlib-ng packs repeated values four times as fast as the encoder that tifffile picks."""
     for page in pages:
         for top in range(0, len(page), STRIP_ROWS):
-            yield bytes(imagecodecs.zlibng_encode(page[top : top + STRIP_ROWS], level=1))
+            strip: Any = page[top : top + STRIP_ROWS]
+            yield bytes(imagecodecs.zlibng_encode(strip, level=1))
 
 
 def _pages(slabs: Iterable[ArrayLike], shape: Shape) -> Iterator[Slab]:

@@ -63,7 +63,8 @@ def _myoct(page: TiffPage) -> dict[str, Any]:
     tag = json.loads(page.software)
     if tag.get("version") != 3 or page.dtype != np.uint16:
         raise InputError("of myOCT's TIFF files, only version 3 in 16 bits is supported")
-    values = np.append(np.nan, np.linspace(*sorted(tag["clim"]), 2**16 - 1)).astype(np.float32)
+    low, high = sorted(tag["clim"])
+    values = np.append(np.nan, np.linspace(low, high, 2**16 - 1)).astype(np.float32)
 
     def rescale(codes: Voxels) -> Voxels:
         return values[codes.astype(np.uint16)]
