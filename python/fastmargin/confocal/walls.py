@@ -1,0 +1,54 @@
+"""Which pixels of a field may be a duct's wall."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.confocal._imaging import cv2
+from fastmargin.confocal.image import Gray, gray_counts
+
+# The bits of a wall map. WALL is the paper's threshold. STAINED is a second opinion that rests
+# on neither the equalisation nor that threshold, and so shows where they have failed.
+WALL, STAINED = np.uint8(1), np.uint8(2)
+
+_CLAHE_CLIP, _CLAHE_TILES = 3.55, (8, 8)  # the defaults of MATLAB's adapthisteq
+_DARKEST_SHARE = 0.005
+
+
+def wiener(field: Gray) -> Gray:
+    """MATLAB's wiener2: 3 × 3, zero-padded, with the mean local variance taken for the noise."""
+    mean = cv2.boxFilter(field, cv2.CV_32F, (3, 3), borderType=cv2.BORDER_CONSTANT)
+    variance = cv2.sqrBoxFilter(field, cv2.CV_32F, (3, 3), borderType=cv2.BORDER_CONSTANT)
+    variance -= np.square(mean)
+    noise = max(cv2.mean(variance)[0], 1e-6)
+    # In place: a fresh array costs more than the arithmetic on it.
+    smoothing = np.divide(noise, np.maximum(variance, noise, out=variance), out=variance)
+    mean -= field
+    mean *= smoothing
+    mean += field
+    return np.asarray(cv2.convertScaleAbs(mean), np.uint8)
+
+
+def map_walls(
+    field: Gray, nuclei: NDArray[np.bool_], threshold: int | None, brightness: float, out: Gray
+) -> int:
+    """Fill in the field's wall map, and return the threshold: the given one, or else ours."""
+    smooth = wiener(field)
+    enhanced = np.asarray(cv2.createCLAHE(_CLAHE_CLIP, _CLAHE_TILES).apply(smooth), np.uint8)
+    darkest = _quantile(gray_counts(smooth), _DARKEST_SHARE)
+    nuclear = _quantile(gray_counts(smooth, nuclei), 0.5) if nuclei.any() else 255
+    stained = smooth > int(darkest + brightness * (nuclear - darkest))
+    if threshold is None:
+        threshold = _best_match(enhanced, stained)
+    out[...] = (enhanced > threshold).view(np.uint8) * WALL + stained.view(np.uint8) * STAINED
+    return threshold
+
+
+def _quantile(counts: NDArray[np.float64], share: float) -> int:
+    return int(np.searchsorted(counts.cumsum(), share * counts.sum()))
+
+
+def _best_match(enhanced: Gray, stained: NDArray[np.bool_]) -> int:
+    """The threshold that disagrees with `stained` on the fewest pixels; the middle of a tie."""
+    errors = (2 * gray_counts(enhanced, stained) - gray_counts(enhanced)).cumsum()
+    best = np.flatnonzero(errors == errors.min())
+    return int(best[len(best) // 2])
