@@ -1,0 +1,108 @@
+"""Tables of sites, nuclei and ducts, and the outlines for QuPath."""
+
+import csv
+import dataclasses
+import io
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from fastmargin.confocal.measurement import Measurement, Site
+from fastmargin.confocal.outlines import DUCT, UNRESOLVED
+from fastmargin.confocal.parameters import DUCTAL
+from fastmargin.confocal.verdict import Result
+from fastmargin.report.confocal import drawing
+from fastmargin.report.exports import spreadsheet_text
+
+_NUCLEUS_COLUMNS = {
+    "nucleus": "%d",
+    "site": "%d",
+    "x_px": "%.2f",
+    "y_px": "%.2f",
+    "area_px": "%d",
+    "diameter_px": "%.2f",
+    "area_um2": "%.2f",
+    "diameter_um": "%.2f",
+    "nearest_um": "%.2f",
+}
+_ROWS_AT_ONCE = 20_000
+
+
+def table_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> bytes:
+    """`columns` is the header of a table that may have no rows."""
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(columns or rows[0])
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return file.getvalue().encode("utf-8-sig")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    if isinstance(value, float):
+        return f"{value:.6g}" if math.isfinite(value) else ""
+    return value
+
+
+def site_cells(site: Site) -> dict[str, Any]:
+    counts = {"nuclei": site.nuclei, "ducts": len(site.ducts)}
+    flaws = " ".join(site.flaws)
+    return {"flaws": flaws, **counts, "duct_threshold": site.duct_threshold, **site.values}
+
+
+def sites_csv(measured: Measurement, judged: Result | None, name: str) -> bytes:
+    rows = []
+    for index, site in enumerate(measured.sites):
+        place = {"row": site.row, "col": site.col, "x_px": site.x, "y_px": site.y}
+        row = {"image": name, "site": index + 1, **place}
+        row |= {"width_px": site.width, "height_px": site.height}
+        if judged:
+            row |= dataclasses.asdict(judged.verdicts[index])
+            row["synthetic_model"] = int(judged.model.synthetic)
+        rows.append(row | site_cells(site))
+    return table_csv(rows)
+
+
+def nuclei_csv(measured: Measurement) -> bytes:
+    """A mosaic has a million rows, which one format string fills faster than a CSV writer."""
+    nuclei, unit = measured.nuclei, measured.image.reported_um
+    in_px = [nuclei.x, nuclei.y, nuclei.area_px, nuclei.diameter_px]
+    in_um = [nuclei.area_px * unit**2, nuclei.diameter_px * unit, nuclei.nearest_px * unit]
+    table = np.stack([np.arange(len(nuclei)) + 1, nuclei.site + 1, *in_px, *in_um], 1)
+    line = ",".join(_NUCLEUS_COLUMNS.values()).encode() + b"\r\n"
+    parts = np.split(table, range(_ROWS_AT_ONCE, len(table), _ROWS_AT_ONCE))
+    rows = (line * len(part) % tuple(part.ravel().tolist()) for part in parts)
+    return b"".join([table_csv([], _NUCLEUS_COLUMNS), *(r.replace(b"nan", b"") for r in rows)])
+
+
+def ducts_csv(measured: Measurement) -> bytes:
+    sites: list[list[str]] = [[] for _ in measured.ducts]
+    for number, site in enumerate(measured.sites, 1):
+        for index in site.ducts:
+            sites[index].append(str(number))
+    rows = []
+    for index, duct in enumerate(measured.ducts):
+        x, y = shapely.get_coordinates(duct.outline.envelope.centroid)[0].tolist()
+        place = {"duct": index + 1, "sites": " ".join(sites[index]), "x_px": x, "y_px": y}
+        rows.append({**place, "doubt": duct.doubt, **duct.values})
+    return table_csv(rows, ["duct", "sites", "x_px", "y_px", "doubt", *DUCTAL])
+
+
+def outlines_geojson(measured: Measurement) -> bytes:
+    features = []
+    for number, duct in enumerate(measured.ducts, 1):
+        is_duct = duct.doubt != "unresolved"
+        name, colour = (DUCT, drawing.DUCT) if is_duct else (UNRESOLVED, drawing.DOUBT)
+        properties = {
+            "objectType": "annotation",
+            "classification": {"name": name, "color": colour},
+            "measurements": {"Number": number, "Lumens": len(duct.lumens)},
+        }
+        geometry = duct.outline.__geo_interface__
+        features.append({"type": "Feature", "geometry": geometry, "properties": properties})
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode() + b"\n"
