@@ -104,3 +104,17 @@ def tiny_options(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(cohort, tiny_options):
     return fm.duv.train(cohort, synthetic=True, patch_size=100, **tiny_options)
+
+
+@pytest.fixture(scope="session")
+def local_cluster():
+    """Starts a scheduler and worker processes on the loopback interface. The dead restart."""
+    distributed = pytest.importorskip("distributed")
+    return lambda workers: distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+    )

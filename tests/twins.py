@@ -64,7 +64,7 @@ def relu_max_pool(maps):
     return windows[:, ::2, ::2].max(axis=(-2, -1), initial=0)
 
 
-def texture(cell, patch_size=400, threshold=5):
+def texture(cell, step_px=3, threshold=5):
     height, width, _ = cell.shape
     y, x = np.ix_(np.arange(1, 32, 2) * height // 32, np.arange(1, 128, 2) * width // 128)
 
@@ -74,7 +74,7 @@ def texture(cell, patch_size=400, threshold=5):
     def detail(down, across):
         return abs(2 * at(0, 0) - at(down, across) - at(-down, -across))
 
-    fine, coarse = (max(low, int(n * patch_size / 400 + 0.5)) for low, n in ((1, 3), (2, 12)))
+    fine, coarse = (max(low, int(n * step_px + 0.5)) for low, n in ((1, 1), (2, 4)))
     columns = [np.ones((16, 64), int), at(0, 0), at(0, 0).max(2) >= 254]
     columns += [
         detail(0, coarse) + detail(coarse, 0),

@@ -75,13 +75,13 @@ void define(py::module_& m) {
   m.def(
       "texture",
       [](Capsule window, bool bgr, int64_t white_level, Pair origin, Pair size, int64_t patch_size,
-         int64_t threshold, Capsule sums, int sign, int threads, uintptr_t stream) {
+         int64_t threshold, double step_px, Capsule sums, int sign, int threads, uintptr_t stream) {
         without_gil(texture, input(window), PixelFormat{bgr, white_level},
                     Placement{origin.first, origin.second, size.first, size.second}, patch_size,
-                    threshold, output(sums), sign, context(threads, stream));
+                    threshold, step_px, output(sums), sign, context(threads, stream));
       },
       "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
-      "sums"_a, "sign"_a, "threads"_a, "stream"_a);
+      "step_px"_a, "sums"_a, "sign"_a, "threads"_a, "stream"_a);
 
   m.def(
       "gather",

@@ -20,7 +20,7 @@ std::pair<int64_t, int64_t> whole_cells(const Partition& side, int64_t start, in
 }  // namespace
 
 void texture(const Array& window, const PixelFormat& format, const Placement& placement,
-             int64_t patch_size, int64_t threshold, const Array& sums, int sign,
+             int64_t patch_size, int64_t threshold, double step_px, const Array& sums, int sign,
              const Context& context) {
   TextureOp op{};
   op.window = as_image(window, format);
@@ -30,8 +30,9 @@ void texture(const Array& window, const PixelFormat& format, const Placement& pl
   op.cell_cols = cells(placement.image_width, patch_size);
   std::tie(op.first_row, op.rows) = whole_cells(op.cell_rows, op.top, op.window.height);
   std::tie(op.first_col, op.cols) = whole_cells(op.cell_cols, op.left, op.window.width);
-  op.fine_step = greater<int64_t>(1, (3 * patch_size + 200) / 400);
-  op.coarse_step = greater<int64_t>(2, (12 * patch_size + 200) / 400);
+  require(step_px > 0 && step_px <= kMaxSide, "step_px must be above 0, not ", step_px);
+  op.fine_step = greater<int64_t>(1, static_cast<int64_t>(step_px + 0.5));
+  op.coarse_step = greater<int64_t>(2, static_cast<int64_t>(4 * step_px + 0.5));
 
   require(threshold >= 0 && threshold <= 255, "threshold must be 0 to 255, not ", threshold);
   op.least_luma = least_foreground_luma(static_cast<int32_t>(threshold));

@@ -37,6 +37,7 @@ def texture(
     size: _Pair,
     patch_size: int,
     threshold: int,
+    step_px: float,
     sums: _Capsule,
     sign: int,
     threads: int,

@@ -67,8 +67,8 @@ bool texture_agrees() {
   return back_ends_agree([&](Device device, const Context& context) {
     Buffer sums(DType::kInt64,
                 {cells(height, patch_size).parts, cells(width, patch_size).parts, kTextureSums});
-    texture(image.on(device), format, {0, 0, height, width}, patch_size, threshold, sums.on(device),
-            -1, context);
+    texture(image.on(device), format, {0, 0, height, width}, patch_size, threshold,
+            patch_size / 99.0, sums.on(device), -1, context);
     return sums.bytes;
   });
 }

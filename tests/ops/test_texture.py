@@ -11,7 +11,12 @@ from tests import twins
 
 def blank(size, like, patch_size):
     return Scan.blank(
-        size, like, patch_size=patch_size, threshold=100, overview_side=None, texture=True
+        size,
+        like,
+        patch_size=patch_size,
+        threshold=100,
+        overview_side=None,
+        texture_step_px=patch_size / 99,
     )
 
 
@@ -23,7 +28,7 @@ def test_each_cells_sums_equal_the_definition(place, size, patch_size):
     for row, col in np.ndindex(grid.shape):
         down, across = grid.region(slice(row, row + 1), slice(col, col + 1))
         cell = image[down, across]
-        expected = twins.texture(cell, patch_size, 100)
+        expected = twins.texture(cell, patch_size / 99, 100)
         assert to_numpy(totals.texture)[row, col].tolist() == expected.tolist()
         totals.add(place(cell), y=down.start, x=across.start, sign=-1)
     assert not to_numpy(totals.texture).any()

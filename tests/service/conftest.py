@@ -28,17 +28,3 @@ def bitmaps(images):
 @pytest.fixture(scope="session")
 def command(model_path):
     return lambda *words: [sys.executable, "-m", "fastmargin", *map(str, words), "-m", model_path]
-
-
-@pytest.fixture(scope="session")
-def local_cluster():
-    """Starts a scheduler and worker processes on the loopback interface. The dead restart."""
-    distributed = pytest.importorskip("distributed")
-    return lambda workers: distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-    )

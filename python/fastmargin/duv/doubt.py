@@ -4,15 +4,17 @@ import dataclasses
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from fastmargin.duv.result import Provenance, Result
 from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.learning.tree_directions import directions
 from fastmargin.learning.trees import Trees
 
-# Of a feature's typical rounding error. Every feature is moved this far at once, each the way that
-# the trees feel most.
-_REACH = 2.5
+# Every feature is moved at once by this many times its typical rounding error, each the way that
+# the trees feel most. Some trees use a feature the other way, so the log-odds get slack as well,
+# in proportion to that error. Both figures come from held-out patches of real tissue.
+_REACH, _SLACK = 1.5, 15
 
 
 class Predictor:
@@ -20,10 +22,8 @@ class Predictor:
 
     def __init__(self, trees: Trees, model: bytes, feature_error: float) -> None:
         """`feature_error` is relative to the features' norm. With 0, nothing is in doubt."""
-        self.trees = trees
-        self._push = (
-            directions(model) * np.float32(_REACH * feature_error) if feature_error else None
-        )
+        self.trees, self._slack = trees, _SLACK * feature_error
+        self._push = directions(model) * (_REACH * feature_error) if feature_error else None
 
     def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         probability = self.trees(features)
@@ -32,8 +32,9 @@ class Predictor:
         # Rounding errors grow with a feature, but small features also inherit those of the rest.
         squares = features * features
         push = self._push * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
-        seen = np.stack([probability, self.trees(features - push), self.trees(features + push)])
-        return np.stack([probability, seen.min(0), seen.max(0)], 1)
+        odds = logit([probability, self.trees(features - push), self.trees(features + push)])
+        low, high = expit(odds.min(0) - self._slack), expit(odds.max(0) + self._slack)
+        return np.stack([probability, low, high], 1)
 
 
 def doubtful_cells(

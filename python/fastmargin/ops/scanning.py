@@ -23,6 +23,7 @@ class Scan:
     levels: Array
     # rows × cols × the sums of kernels/texture. With it, every window must be whole cells.
     texture: Array | None
+    texture_step_px: float
 
     @classmethod
     def blank(
@@ -34,7 +35,7 @@ class Scan:
         threshold: int = 5,
         overview_side: int | None = 224,
         white_level: int = FULL_WHITE,
-        texture: bool = False,
+        texture_step_px: float = 0,
     ) -> Self:
         """Zero totals, of the kind and on the device of the array `like`."""
         with site_of(like, None) as site:
@@ -50,7 +51,10 @@ class Scan:
                 counts=site.zeros(shape, "int64"),
                 sums=sums,
                 levels=site.zeros((2,), "int64"),
-                texture=site.zeros((*shape, _core.TEXTURE_SUMS), "int64") if texture else None,
+                texture=site.zeros((*shape, _core.TEXTURE_SUMS), "int64")
+                if texture_step_px
+                else None,
+                texture_step_px=texture_step_px,
             )
 
     def add(
@@ -79,7 +83,14 @@ class Scan:
                 self.threshold,
             )
             if self.texture is not None:
-                _core.texture(*source, site.export(self.texture), sign, site.threads, site.stream)
+                _core.texture(
+                    *source,
+                    self.texture_step_px,
+                    site.export(self.texture),
+                    sign,
+                    site.threads,
+                    site.stream,
+                )
             _core.scan(
                 *source,
                 site.export(self.counts),

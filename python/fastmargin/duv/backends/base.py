@@ -75,7 +75,8 @@ class Run(ABC):
             threshold=job.settings.foreground_threshold,
             overview_side=backend.importance.side if backend.importance else None,
             white_level=job.settings.white_level,
-            texture=True,
+            # 3 px of a training slide, or more where the network would not see so fine.
+            texture_step_px=3 * job.patch_size / min(job.settings.patch_size, 400),
         )
 
     def split(self, window: Window) -> Iterator[Window]:

@@ -105,7 +105,8 @@ class Extraction:
         shared = key_of(
             [field.name for field in dataclasses.fields(Description)],
             [(each.name, each.sha256) for each in (self.features, self.importance) if each],
-            (settings.white_level, settings.foreground_threshold, settings.min_foreground),
+            (settings.patch_size, settings.white_level),
+            (settings.foreground_threshold, settings.min_foreground),
             where,
             versions(),
         )
