@@ -18,7 +18,7 @@ from fastmargin.errors import (
 )
 
 if TYPE_CHECKING:
-    from fastmargin import confocal, duv, oct, ops, report
+    from fastmargin import confocal, dce, duv, her2, oct, ops, report
     from fastmargin.duv.classifier import Classifier
     from fastmargin.duv.live import LiveScan
     from fastmargin.duv.model import Model
@@ -30,7 +30,9 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         confocal=None,
+        dce=None,
         duv=None,
+        her2=None,
         oct=None,
         ops=None,
         report=None,
@@ -68,7 +70,9 @@ __all__ = [
     "classify_cohort",
     "classify_wsi",
     "confocal",
+    "dce",
     "duv",
+    "her2",
     "oct",
     "open_slide",
     "ops",

@@ -1,0 +1,1 @@
+"""Predicting the upgrade of DCIS to invasive cancer from DCE-MRI."""
