@@ -23,6 +23,7 @@ from fastmargin.oct.tissue.result import Provenance, Result, SubImageMap, Timing
 from fastmargin.oct.tissue.settings import CHANNELS, CLASSES
 
 _MAX_CLIPPED = 0.5  # of a channel's values, beyond which a sub-image is unlike the training set
+_MAX_UNLIKE = 0.25  # of a volume's sub-images, beyond which the others are not trusted either
 
 
 class Classifier:
@@ -91,12 +92,13 @@ class Classifier:
         return odds
 
     def unlike_training(self, pixels: NDArray[np.float16]) -> NDArray[np.bool_]:
-        """Where the normalisation clips most of a channel, leaving the network no texture."""
+        """Of one volume's sub-images, where clipping would leave the network no texture."""
         sample = pixels[:, CHANNELS[self.model.settings.inputs], ::4, ::4].astype(np.float32)
         ends = self.model.normalization
         low, high = np.array([ends.low, ends.high], np.float32)[..., None, None]
         clipped = ((sample < low) | (sample > high)).sum((2, 3))
-        return np.asarray((clipped > _MAX_CLIPPED * np.isfinite(sample).sum((2, 3))).any(1))
+        unlike = (clipped > _MAX_CLIPPED * np.isfinite(sample).sum((2, 3))).any(1)
+        return np.asarray(unlike | (unlike.sum() > _MAX_UNLIKE * len(unlike)))
 
     def close(self) -> None:
         self._runner.close()
@@ -118,7 +120,8 @@ class Classifier:
         px = sub_images.stored_px(self.model.scanner.voxel_um, settings)
         cut = sub_images.cut(view, grid, px, settings)
         pixels = cut.pixels[:, 0]
-        unlike = (cut.obstacle == "") & self.unlike_training(pixels)
+        usable, unlike = cut.obstacle == "", np.zeros(len(pixels), bool)
+        unlike[usable] = self.unlike_training(pixels[usable])
         obstacle = np.where(unlike, "unlike_training", cut.obstacle)
         clear, empty = obstacle == "", obstacle == "background"
 

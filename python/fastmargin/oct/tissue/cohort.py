@@ -6,6 +6,7 @@ import os
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,8 @@ class Cohort:
 
     def __init__(self, table: str | os.PathLike[str], settings: Settings, reading: Reading) -> None:
         self._table, self._settings, self._reading = table, settings, reading
+        if Path(table).is_dir():
+            raise InputError(f"{table}: a folder, where a table of volumes and outlines is needed")
         columns = ("outlines", "calibration", "synthetic")
         files = read_labels(
             table, labelling.SPELLINGS, optional=columns, labelled=False, parts=volume_files

@@ -125,10 +125,11 @@ def _cross_validate(
         title = f"{settings.inputs}, fold {number} of {len(splits)}" if progress else None
         model = trainer.fit(examples, split.train, settings, title)
         curves.append(model.training.curves)
-        pixels = examples.pixels[split.test, 0]
         with Classifier(model, str(trainer.device), precision, threads=trainer.threads) as warm:
-            probabilities[split.test] = warm.probabilities(pixels)
-            unlike += int(warm.unlike_training(pixels).sum())
+            for specimen in np.unique(examples.specimen[split.test]):
+                own = examples.specimen == specimen
+                probabilities[own] = warm.probabilities(examples.pixels[own, 0])
+                unlike += int(warm.unlike_training(examples.pixels[own, 0]).sum())
     return figures.network_figures(
         examples.label, probabilities, examples.patient, splits, curves, unlike
     )

@@ -1,6 +1,5 @@
 """A trained model, and its file."""
 
-import dataclasses
 import functools
 import hashlib
 import os
@@ -81,8 +80,8 @@ class Model(_Description):
             raise ModelError(f"{path}: damaged: {error}") from error
 
     def _description(self) -> bytes:
-        names = [described.name for described in dataclasses.fields(_Description)]
-        return model_file.encode({name: getattr(self, name) for name in names})
+        described = _Description(self.settings, self.scanner, self.normalization, self.training)
+        return model_file.encode(described)
 
 
 def as_model(model: object) -> Model:

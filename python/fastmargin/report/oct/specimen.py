@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,14 +45,8 @@ def write_report(
         "result.json": json.dumps(result.to_dict()).encode() + b"\n",
         "report.html": _page(result, title),
     }
-    return folders.write_folder(directory, *_place(source, name), files, overwrite=overwrite)
-
-
-def _place(source: str | None, name: str | None) -> tuple[str, str]:
-    """The folder's name, and what makes two volumes the same."""
-    if source:
-        return name or Path(source).stem, f"volume {os.path.realpath(source)}"
-    return name or "volume", f"volume array {name or uuid.uuid4().hex}"
+    stem, identity = folders.stem_and_identity(source, name)
+    return folders.write_folder(directory, stem, identity, files, overwrite=overwrite)
 
 
 def _page(result: Result, name: str) -> bytes:
