@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastmargin.io.atomic import atomic_write, make_folder, require_writable
+from fastmargin.io.file_sets import require_all_writable, write_all
 from fastmargin.learning import plots
 from fastmargin.oct.tissue.evaluation import Evaluation
 from fastmargin.oct.tissue.figures import Spread
@@ -31,9 +31,7 @@ def summarize_evaluation(evaluation: Evaluation) -> str:
 
 def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
     """Fail now, if the files would be refused."""
-    make_folder(directory)
-    for name in _FILES:
-        require_writable(Path(directory, name), overwrite=overwrite)
+    require_all_writable(directory, _FILES, overwrite=overwrite)
 
 
 def write_evaluation(
@@ -42,9 +40,7 @@ def write_evaluation(
     """Write evaluation.html and .json in `directory`, and return the path of the page."""
     require_room(directory, overwrite=overwrite)
     contents = _page(evaluation), json.dumps(evaluation.to_dict()).encode() + b"\n"
-    for name, data in zip(_FILES, contents, strict=True):
-        with atomic_write(Path(directory, name)) as file:
-            file.write(data)
+    write_all(directory, dict(zip(_FILES, contents, strict=True)))
     return Path(directory, _FILES[0])
 
 
