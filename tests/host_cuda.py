@@ -12,6 +12,8 @@ from fastmargin.duv.backends import cuda
 
 
 class Stream:
+    cuda_stream = 1
+
     def __init__(self, *_, **__):
         self.events = []
 
@@ -29,7 +31,7 @@ class Event:
         self.recorded = self.reached = False
 
     def record(self, stream):
-        self.recorded = True
+        self.recorded, self.stream = True, stream
         stream.events.append(self)
 
     def query(self):
@@ -37,7 +39,8 @@ class Event:
 
     def synchronize(self):
         assert self.recorded
-        self.reached = True
+        while not self.reached:
+            self.stream.events.pop(0).reached = True
 
     def elapsed_time(self, other):
         assert self.recorded

@@ -1,22 +1,26 @@
 """The GPU backend's control flow against the CPU's: on stand-ins here, and for real on a GPU."""
 
 import contextlib
+import types
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from fastmargin import Classifier, DeviceError, LiveScan, ops
 from fastmargin.duv import Settings, synthetic_specimen
 from fastmargin.duv.assessment import Assessment
-from fastmargin.duv.backends import cuda, open_backend
+from fastmargin.duv.backends import cuda, nvjpeg, open_backend
 from fastmargin.duv.backends.base import Job, Window
 from fastmargin.duv.backends.cpu import CpuBackend
 from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.canvas import Canvas
+from fastmargin.duv.doubt import Predictor
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import Plan, choose
+from fastmargin.io.slides.file import FileSlide
 from fastmargin.networks.weights import Weights
 from tests import host_cuda
 from tests.features import features_of
@@ -102,6 +106,50 @@ def test_an_exact_run_gives_fp32_features_of_chosen_patches(where, weights, on_c
     )
 
 
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+def test_pinned_input_is_not_staged_again(on_cpu, on_gpu, monkeypatch, order):
+    image, settings = torch.tensor(synthetic_specimen(533, 618)), Settings(patch_size=100)
+    if on_gpu.plan.device.type == "cuda":
+        image = image.pin_memory()
+    else:
+        monkeypatch.setattr(torch.Tensor, "is_pinned", lambda _: True)
+    monkeypatch.setattr(cuda, "WINDOW_BYTES", 400_000)
+    monkeypatch.setattr(cuda, "copy_image", None)
+    found, expected = (
+        features_of(image, b, settings, channel_order=order) for b in (on_gpu, on_cpu)
+    )
+    assert_allclose(found[1], expected[1], atol=1e-4)
+
+
+def test_a_run_waits_for_its_own_work_alone_and_can_keep_features_on_the_device(
+    weights, monkeypatch
+):
+    host_cuda.install(monkeypatch)
+    monkeypatch.setattr(cuda, "GRAPH_SIZES", (1,))
+    backend, seen = cuda.CudaBackend(ON_THE_HOST, 1, weights, None), []
+    window = Window(synthetic_specimen(300, 300), slice(0, 1), slice(0, 1), 0, 0, "rgb")
+    grid = ops.Grid.of_patches((300, 300), 300)
+    job = Job(grid, 300, Settings(), lambda ids, f: seen.append(f), Stopwatch(), True)
+    first, second = backend.start(job), backend.start(job)
+    for run in (first, second):
+        run.embed(window, np.array([(0, 0, 300, 300)]), np.array([0]), last=True)
+    first.wait()
+    assert [type(features) for features in seen] == [torch.Tensor]
+    assert backend.embed.stream.events
+
+
+@pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
+def test_a_jpeg_is_decoded_on_the_device(on_cpu, on_gpu, monkeypatch, tmp_path):
+    monkeypatch.setattr(nvjpeg, "LEAST_PIXELS", 0)
+    Image.fromarray(synthetic_specimen(400, 500, fill=1)).save(path := tmp_path / "slide.jpg")
+    settings = Settings(patch_size=100)
+    expected = features_of(path, on_cpu, settings)[1]
+    monkeypatch.setattr(FileSlide, "bands", None)
+    assert np.linalg.norm(
+        features_of(path, on_gpu, settings)[1] - expected
+    ) < 0.02 * np.linalg.norm(expected)
+
+
 def test_work_in_flight_is_bounded(on_gpu, monkeypatch):
     monkeypatch.setattr(cuda, "WINDOW_BYTES", 1)
     embed, held = cuda.CudaRun.embed, []
@@ -157,12 +205,17 @@ def test_a_classifier_keeps_to_its_gpu_memory_and_gives_it_back(model):
 
 def test_a_live_scan_with_rescans_runs_on_the_gpu_backend(on_cpu, on_gpu):
     image, settings = synthetic_specimen(533, 618, tumour=0.4), Settings(patch_size=100)
-    trees = lambda features: features[:, :8].mean(1).clip(0, 1)  # noqa: E731
+    predictor = Predictor(lambda features: features[:, :8].mean(1).clip(0, 1), b"", 0)
+    appearance = types.SimpleNamespace(compare=lambda texture: None)
     made, results = result_of("b", settings).provenance, []
     for backend in (on_cpu, on_gpu):
         canvas = Canvas(533, 618, "rgb", None)
         scan = LiveScan(
-            canvas, Assessment(canvas, trees, made, Stopwatch()), Lender(backend), None, 1
+            canvas,
+            Assessment(canvas, predictor, appearance, made, Stopwatch()),
+            Lender(backend),
+            None,
+            1,
         )
         for x, y, tile in [(0, 0, 255 - image), (0, 0, image), (250, 150, image[:200, :200])]:
             scan.add_tile(tile, x, y)

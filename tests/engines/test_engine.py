@@ -14,7 +14,7 @@ from fastmargin.engines.reference import Reference
 from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import exact_float32, single_threaded_workers
 from tests import host_cuda
-from tests.networks import seeded_network
+from tests.networks import reference_of, seeded_network
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 IMAGES = torch.randn(3, 64, 64, 3, generator=torch.Generator().manual_seed(0))
@@ -24,7 +24,7 @@ needs_bf16 = pytest.mark.skipif(
 
 
 def engine_of(module, plan):
-    return Engine(Reference("net", module, 64, (0.5,) * 3, (0.25,) * 3), plan)
+    return Engine(reference_of(module, 64), plan)
 
 
 def error_of(module, plan):

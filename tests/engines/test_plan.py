@@ -1,3 +1,5 @@
+import importlib.util
+
 import pytest
 import torch
 
@@ -29,6 +31,20 @@ def test_auto_takes_a_gpu_in_fp16(gpus):
     )
     assert choose("cuda:1", "torch", "auto") == Plan(torch.device("cuda:1"), "torch", "fp32")
     assert choose("auto", "onednn", "fp32") == Plan(CPU, "onednn", "fp32")
+
+
+def test_tensorrt_needs_its_library_and_fp8_a_recent_gpu(gpus, monkeypatch):
+    gpus(1, (8, 6))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name == "tensorrt_rtx")
+    assert choose("auto", "auto", "auto", ["tensorrt-int8"]).rivals == ("fp16", "int8")
+    assert choose("auto", "cudnn", "auto", ["tensorrt-int8"]).rivals == ()
+    low = choose("auto", "auto", "int8")
+    assert (low.arithmetic, low.in_fp32().arithmetic) == ("tensorrt-int8", "cudnn-fp32")
+    with pytest.raises(DeviceError, match="no fp8"):
+        choose("auto", "auto", "fp8")
+    gpus(1, (9, 0))  # TensorRT-RTX does not run on an H100
+    with pytest.raises(DeviceError, match=r"pip install 'fastmargin\[tensorrt\]'"):
+        choose("auto", "tensorrt", "auto")
 
 
 def test_auto_takes_bf16_only_where_the_hardware_has_it(gpus, monkeypatch):

@@ -42,6 +42,14 @@ def calibrate(reference: Reference, images: Tensor, threads: int) -> Calibration
         observe = functools.partial(_observe, network, watched)
         noise = workers.submit(observe, reference.probe.to(dtype)).result()  # packs the weights
         batches = list(workers.map(observe, images.to(dtype).split(_BATCH)))
+        # Whatever these patches hold, no pixel is clipped.
+        source = next(iter(network.graph.nodes)).name
+        if source in noise:
+            limits = (torch.tensor([[0.0], [1.0]]) - torch.tensor(reference.mean)) / torch.tensor(
+                reference.std
+            )
+            batches[0][source][0, 0].clamp_(max=limits[0])
+            batches[0][source][1, 0].clamp_(min=limits[1])
         ranges = workers.map(
             lambda name: _range(torch.cat([seen[name] for seen in batches], 1), noise[name]), noise
         )

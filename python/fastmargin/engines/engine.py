@@ -1,23 +1,27 @@
 """One network on one device, in one precision."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
-from fastmargin.engines import fusion
+from fastmargin.engines import fusion, onnx_graph
 from fastmargin.engines.calibration import Calibration
+from fastmargin.engines.compiled import Entry
 from fastmargin.engines.layers import CudnnConv, FusedConv, OneDnnConv
 from fastmargin.engines.plan import LOW_PRECISIONS, Plan
 from fastmargin.engines.quantization import quantize
-from fastmargin.engines.quantized_layers import INT8, UINT8, OneDnnInt8Conv, QuantizedConv
+from fastmargin.engines.quantized_layers import FP8, INT8, UINT8, OneDnnInt8Conv, QuantizedConv
 from fastmargin.engines.reference import Reference, run
 from fastmargin.engines.torch_state import default_modes
 from fastmargin.errors import ComputeError, DeviceError
 
-_HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+_CONVS = {"onednn": OneDnnConv, "cudnn": CudnnConv, "tensorrt": FusedConv}
+# Of the weights and of the activations.
+_FORMATS = {"onednn-int8": (INT8, UINT8), "tensorrt-int8": (INT8, INT8), "tensorrt-fp8": (FP8, FP8)}
 # Of the relative error. Each is several times what rounding gives, and far under what a fault does.
 _TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 6e-2, "int8": 0.12, "fp8": 0.2}
 
@@ -26,37 +30,42 @@ class Engine:
     """Maps N × side × side × channels, of `dtype`, to the network's float32 output.
 
     `plan` says how it runs, and `channels` may be more than the network's: the others must be zero.
-    Its first call finishes the set-up, and must not overlap another.
+    Its first call finishes the set-up, and must not overlap another. On TensorRT no calls may
+    overlap, N is at most `batch`, and a call overwrites the last output of its size.
     """
 
     @default_modes()
     def __init__(
-        self, reference: Reference, plan: Plan, calibration: Calibration | None = None
+        self,
+        reference: Reference,
+        plan: Plan,
+        calibration: Calibration | None = None,
+        batch: int = 1,
     ) -> None:
         self.name, self.plan, self.side = reference.name, plan, reference.side
         self.mean, self.std = reference.mean, reference.std
-        self.dtype = _HALF_TYPES.get(plan.precision, torch.float32)
+        self.dtype = dtype_of(plan)
         self.channels = len(self.mean)
         self.error = 0.0  # the largest relative error that `check` has seen
+        self.capturable = plan.engine == "cudnn"  # in a CUDA graph
+        self.bytes_outside_torch = 0
         self._probe, self._expected = reference.probe, reference.expected
         self._mean, self._std = (
             255 * torch.tensor(v, device=plan.device) for v in (self.mean, self.std)
         )
 
-        self._module: Callable[[Tensor], Tensor]
-        try:
-            if plan.precision in LOW_PRECISIONS:
-                self._module = self._quantized(reference.clone(), calibration)
-            else:
-                self._module = self._placed(self._fused(reference.clone()))
-        except fusion.FusionError as error:
-            raise DeviceError(
-                f"{self.name} cannot run on {plan.engine} in {plan.precision}: {error}; use engine "
-                "auto and precision auto"
-            ) from error
+        module = self._rewritten(reference.clone(), calibration)
+        self._run: Callable[[Tensor], Tensor]
+        if plan.engine == "tensorrt":
+            shape = self._probe.shape[1:]
+            export = functools.partial(onnx_graph.export, self.name, module, shape, self.dtype)
+            self._run = executor = Entry(reference, plan, batch, calibration).executor(export)
+            self.capturable, self.bytes_outside_torch = executor.capturable, executor.weight_bytes
+        else:
+            self._run = functools.partial(run, self._placed(module))
 
     def __call__(self, images: Tensor) -> Tensor:
-        return run(self._module, images)
+        return self._run(images)
 
     def normalize(self, pixels: Tensor) -> Tensor:
         """Pixels of 0 to 255, as its input."""
@@ -87,23 +96,47 @@ class Engine:
             )
         self.error = max(self.error, worst)
 
-    def _fused(self, module: nn.Module) -> nn.Module:
-        if self.plan.engine == "torch":
+    def _rewritten(self, module: nn.Module, calibration: Calibration | None) -> nn.Module:
+        plan, is_low = self.plan, self.plan.precision in LOW_PRECISIONS
+        if plan.engine == "torch":
             return module
         try:
-            fused = fusion.fuse(module, CudnnConv if self.plan.engine == "cudnn" else OneDnnConv)
-        except fusion.FusionError:
-            if not self.plan.engine_is_auto:
-                raise
-            self.plan = dataclasses.replace(self.plan, engine="torch")
+            fused = fusion.fuse(module, FusedConv if is_low else _CONVS[plan.engine])
+        except fusion.FusionError as error:
+            if is_low or not (plan.engine_is_auto or plan.engine == "tensorrt"):
+                raise DeviceError(
+                    f"{self.name} cannot run on {plan.engine} in {plan.precision}: {error}; use "
+                    "engine auto and precision auto"
+                ) from error
+            if plan.engine != "tensorrt":  # which does its own fusing
+                self.plan, self.capturable = dataclasses.replace(plan, engine="torch"), False
             return module
-        stem = fusion.first_conv(fused)
-        if self.plan.precision == "fp16" and stem is not None and stem.groups == 1:
-            # cuDNN's tensor-core kernels want aligned pixels, and would pad them in another pass.
+        if is_low:
+            self._quantize(fused, calibration)
+        elif plan.arithmetic == "cudnn-fp16":
+            self._pad_input(fused)
+        return fused
+
+    def _quantize(self, network: fx.GraphModule, calibration: Calibration | None) -> None:
+        if calibration is None:
+            raise DeviceError(
+                f"precision {self.plan.precision} needs a calibration of {self.name}, which this "
+                "model lacks; use precision auto"
+            )
+        quantize(network, calibration, *_FORMATS[self.plan.arithmetic])
+        # The probe lies outside the calibrated ranges, so fp32's answer to it is not the right one.
+        self._expected = run(network, self._probe)
+        if self.plan.engine == "onednn":
+            for node, conv in fusion.convs(network).items():
+                network.add_submodule(str(node.target), OneDnnInt8Conv(cast(QuantizedConv, conv)))
+
+    def _pad_input(self, network: fx.GraphModule) -> None:
+        """cuDNN's tensor-core kernels want aligned pixels, and would pad them in another pass."""
+        stem = fusion.first_conv(network)
+        if stem is not None and stem.groups == 1:
             extra = -self.channels % 4
             stem.weight = nn.Parameter(nn.functional.pad(stem.weight, (0, 0, 0, 0, 0, extra)))
             self.channels += extra
-        return fused
 
     def _placed(self, module: nn.Module) -> nn.Module:
         module.to(self.plan.device, self.dtype)
@@ -112,16 +145,7 @@ class Engine:
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
         return module
 
-    def _quantized(self, module: nn.Module, calibration: Calibration | None) -> nn.Module:
-        if calibration is None:
-            raise DeviceError(
-                f"precision {self.plan.precision} needs a calibration of {self.name}, which this "
-                "model lacks; use precision auto"
-            )
-        network = fusion.fuse(module, FusedConv)
-        quantize(network, calibration, INT8, UINT8)
-        # The probe lies outside the calibrated ranges, so fp32's answer to it is not the right one.
-        self._expected = run(network, self._probe)
-        for node, conv in fusion.convs(network).items():
-            network.add_submodule(str(node.target), OneDnnInt8Conv(cast(QuantizedConv, conv)))
-        return network
+
+def dtype_of(plan: Plan) -> torch.dtype:
+    """Of an engine's input."""
+    return {"fp16": torch.float16, "bf16": torch.bfloat16}.get(plan.precision, torch.float32)

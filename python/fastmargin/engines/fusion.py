@@ -12,7 +12,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 from fastmargin.engines.layers import FusedConv, ReluMaxPool
 
 _NO_OPS = (nn.Identity, nn.Dropout, nn.Dropout2d)
-_trace_lock = threading.Lock()
+trace_lock = threading.Lock()
 
 
 class FusionError(Exception):
@@ -22,7 +22,7 @@ class FusionError(Exception):
 def fuse(module: nn.Module, conv_type: type[FusedConv]) -> fx.GraphModule:
     """The same function of an evaluation-mode module, with which it shares its unfused layers."""
     try:
-        with _trace_lock:
+        with trace_lock:
             graph = _Tracer().trace(module)
     except Exception as error:  # the network's own code runs on proxies, and may raise anything
         raise FusionError(f"it cannot be traced ({error})") from error

@@ -52,7 +52,7 @@ class Replay:
 
     def _prepare(self, images: Tensor) -> Callable[[], Tensor]:
         engine = self.engine
-        if engine.plan.engine == "torch":
+        if not engine.capturable:
             return lambda: engine(images)
 
         graph = torch.cuda.CUDAGraph()

@@ -47,6 +47,10 @@ class OneDnnConv(FusedConv):
             out = onednn._convolution_pointwise.default(
                 images, *conv, "relu" if self.relu else "none", [], ""
             )
+        elif self.groups > 1 or residual.shape[2:] == (1, 1):
+            # torch fuses neither a grouped nor a broadcast sum, and its way round lacks bf16.
+            out = onednn._convolution_pointwise.default(images, *conv, "none", [], "")
+            out = (out + residual).relu_()
         elif self.residual_is_spent:
             out = onednn._convolution_pointwise_.binary(
                 residual, images, *conv, "add", None, "relu", [], ""

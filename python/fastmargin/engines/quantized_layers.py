@@ -41,6 +41,9 @@ class Code:
     def decode(self, stored: Tensor) -> Tensor:
         return (stored.float() - self.zero).mul_(self.scale)
 
+    def rounded(self, values: Tensor) -> Tensor:
+        return self.decode(self.encode(values))
+
 
 class QuantizedConv(FusedConv):
     """Takes and gives float32, and rounds its inputs as it reads them."""
@@ -61,13 +64,11 @@ class QuantizedConv(FusedConv):
 
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
         if residual is not None and self.residual_code is not None:
-            residual = self.rounded(residual, self.residual_code)
-            if self.residual_gain is not None:
-                residual = residual * self.residual_gain
-        return self.convolve(self.rounded(images, self.input_code), self.real_weight(), residual)
+            residual = self.without_gain(self.residual_code.rounded(residual))
+        return self.convolve(self.input_code.rounded(images), self.real_weight(), residual)
 
-    def rounded(self, values: Tensor, code: Code) -> Tensor:
-        return code.decode(code.encode(values))
+    def without_gain(self, residual: Tensor) -> Tensor:
+        return residual if self.residual_gain is None else residual * self.residual_gain
 
     def real_weight(self) -> Tensor:
         return self.stored.float().mul_(self.scales[:, None, None, None])
@@ -80,7 +81,7 @@ class OneDnnInt8Conv(nn.Module):
 
     def __init__(self, conv: QuantizedConv) -> None:
         super().__init__()
-        self.conv = conv
+        self.conv, self._kernel = conv, conv.stored.shape[2:]
         self._zeros = torch.zeros(len(conv.scales), dtype=torch.int64)
 
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -107,15 +108,24 @@ class OneDnnInt8Conv(nn.Module):
         # The sum is written over the residual, which must have the output's type.
         added, layout = conv.residual_code, torch.channels_last
         if added is not None and target is None:
-            residual, added = added.decode(residual).mul_(cast(Tensor, conv.residual_gain)), None
+            residual, added = conv.without_gain(added.decode(residual)), None
         elif not conv.residual_is_spent:
             residual = residual.clone(memory_format=layout)
+        residual = residual.expand(self._output_shape(images))  # the operator does not broadcast
         terms = (1.0, 0) if added is None else (added.scale, added.zero)
         residual = residual.contiguous(memory_format=layout)
         out = onednn.qconv2d_pointwise.binary(
             *operands, residual, *rest, *terms, "sum", None, *relu
         )
         return cast(Tensor, out)
+
+    def _output_shape(self, images: Tensor) -> tuple[int, ...]:
+        conv = self.conv
+        axes = zip(
+            images.shape[2:], self._kernel, conv.stride, conv.padding, conv.dilation, strict=True
+        )
+        sides = ((n + 2 * pad - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in axes)
+        return len(images), len(conv.scales), *sides
 
 
 @functools.cache

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+import hashlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -41,6 +43,14 @@ class Reference:
         shared: dict[int, Tensor] = {id(b): b for b in self.module.buffers()}
         shared |= {id(p): nn.Parameter(p.data, False) for p in self.module.parameters()}
         return copy.deepcopy(self.module, shared)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A SHA-256 of its layers and weights."""
+        digest = hashlib.sha256(f"{self.name} {self.module}".encode())
+        for tensor in self.module.state_dict().values():
+            digest.update(tensor.contiguous().numpy())
+        return digest.hexdigest()
 
     def weight_count(self) -> int:
         return sum(weight.numel() for weight in self.module.parameters())

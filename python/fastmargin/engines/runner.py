@@ -34,12 +34,12 @@ class Runner:
         calibration: Calibration | None = None,
     ) -> None:
         self.threads = thread_count(threads)
-        self._engine = Engine(reference, plan, calibration)
-        self.plan = self._engine.plan
         self._shape = (reference.side, reference.side, len(reference.mean))
         self._output_shape = tuple(reference.expected.shape[1:])
         on_cpu = plan.device.type == "cpu"
         self._batch = max(1, (_CPU_PIXELS if on_cpu else _GPU_PIXELS) // reference.side**2)
+        self._engine = Engine(reference, plan, calibration, self._batch)
+        self.plan = self._engine.plan
         self._replay: Replay | None = None
         self._turn = threading.Lock()
         with contextlib.ExitStack() as self._held:

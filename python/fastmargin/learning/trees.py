@@ -1,16 +1,40 @@
-"""Gradient-boosted trees with XGBoost's default parameters."""
+"""Gradient-boosted trees with XGBoost's default parameters, on the CPU or a GPU."""
 
+import functools
+import importlib.util
+import json
+import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import torch
 import xgboost
 from numpy.typing import NDArray
 
-from fastmargin.errors import ComputeError, ModelError
+from fastmargin.errors import ComputeError, DeviceError, ModelError
+from fastmargin.ops.arrays import Array, to_numpy
 
 ROUNDS = 100
+_TOLERANCE = 1e-5  # between the predictors, which add the same leaves in different orders
+
+
+def trees_device(device: str | torch.device) -> str:
+    """Where trees run beside networks on `device`. A GPU needs XGBoost's CUDA build, and CuPy."""
+    name = str(device)
+    return name if name.startswith("cuda") and _xgboost_runs_on(name) else "cpu"
+
+
+@functools.cache
+def _xgboost_runs_on(gpu: str) -> bool:
+    if not xgboost.build_info()["USE_CUDA"] or importlib.util.find_spec("cupy") is None:
+        return False
+    # Where its CUDA runtime finds no device, it warns and takes the CPU.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        booster = xgboost.train({"device": gpu}, xgboost.DMatrix(np.eye(2), [0, 1], nthread=1), 1)
+    return bool(json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu")
 
 
 def fit_trees(
@@ -18,28 +42,35 @@ def fit_trees(
     positive: NDArray[np.bool_],
     *,
     threads: int,
+    device: str | torch.device = "cpu",
     after_round: Callable[[], object] = lambda: None,
 ) -> bytes:
-    """The trees, in XGBoost's JSON model format."""
+    """The trees, in XGBoost's JSON model format, fitted on `trees_device(device)`."""
 
     class Progress(xgboost.callback.TrainingCallback):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
             after_round()
             return False
 
-    booster = xgboost.train(
-        {"objective": "binary:logistic", "nthread": threads},
-        xgboost.QuantileDMatrix(_finite(features), positive, nthread=threads),
-        ROUNDS,
-        callbacks=[Progress()],
-    )
+    where = trees_device(device)
+    # Binned on the host, so that both devices choose among the same splits.
+    binned = xgboost.QuantileDMatrix(_finite(features), positive, nthread=threads)
+    options = {"objective": "binary:logistic", "nthread": threads, "device": where}
+    try:
+        booster = xgboost.train(options, binned, ROUNDS, callbacks=[Progress()])
+    except xgboost.core.XGBoostError as error:
+        raise DeviceError(f"XGBoost failed on {where}: {str(error).splitlines()[0]}") from error
     return bytes(booster.save_raw("json"))
 
 
 class Trees:
-    """Features to probabilities. Safe from several threads, and starts none."""
+    """Features to probabilities, on `trees_device(device)`. Safe from several threads.
 
-    def __init__(self, model: bytes) -> None:
+    On a GPU, it is checked against the CPU's predictor when made.
+    """
+
+    def __init__(self, model: bytes, device: str | torch.device = "cpu") -> None:
+        self.device = trees_device(device)
         # Loading uses OpenMP whatever nthread is. In a forked child, that would hang on any thread
         # that had used OpenMP in the parent, so it gets a thread of its own.
         with ThreadPoolExecutor(1) as fresh:
@@ -51,18 +82,45 @@ class Trees:
                 f"XGBoost {xgboost.__version__} cannot read the model's trees"
             ) from error
         self._width = self._booster.num_features()
+        self._gpu_turn = threading.Lock()
+        if self.device != "cpu":
+            self._move_to_the_gpu()
 
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, features: Array) -> NDArray[np.float32]:
         if features.shape[1] != self._width:
             raise ModelError(
                 f"the model's trees take {self._width} features, but its network gives "
                 f"{features.shape[1]}"
             )
-        return np.asarray(self._booster.inplace_predict(_finite(features), validate_features=False))
+        features = _finite(self.place(features))
+        if self.device == "cpu":
+            return np.asarray(self._booster.inplace_predict(features, validate_features=False))
+        import cupy
+
+        with self._gpu_turn, cupy.cuda.Device(features.device.index):
+            shared = cupy.from_dlpack(features.contiguous())
+            return to_numpy(self._booster.inplace_predict(shared, validate_features=False))
+
+    def place(self, values: Array) -> Array:
+        """Where the trees read it with no copy: in a NumPy array, or a tensor on their GPU."""
+        if self.device == "cpu":
+            return to_numpy(values)
+        return torch.as_tensor(values, device=self.device)
+
+    def _move_to_the_gpu(self) -> None:
+        # Values of every size that pooled features take, so that rows go both ways at the splits.
+        probe = np.random.default_rng(0).lognormal(-2, 2, (256, self._width)).astype(np.float32)
+        expected = self._booster.inplace_predict(probe, validate_features=False)
+        self._booster.set_param({"device": self.device})
+        if not (error := np.abs(self(probe) - expected).max()) <= _TOLERANCE:
+            raise ComputeError(
+                f"self-check failed: XGBoost's probabilities on {self.device} differ from the "
+                f"CPU's by {error:.2g}; install xgboost-cpu in place of xgboost"
+            )
 
 
-def _finite(features: NDArray[np.float32]) -> NDArray[np.float32]:
+def _finite(features: Array) -> Array:
     # XGBoost takes NaN for a missing value, and would answer with an ordinary probability.
-    if not (np.isfinite(features.min()) and np.isfinite(features.max())):
+    if not (features.min() > -np.inf) & (features.max() < np.inf):
         raise ComputeError("the network gave features that are not finite; try precision fp32")
     return features

@@ -17,7 +17,7 @@ from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.errors import CancelledError
-from fastmargin.io.slides.base import Threads
+from fastmargin.io.slides.base import Band, Slide, Threads
 from fastmargin.networks.backbones import Network, importance_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import Array
@@ -26,7 +26,7 @@ from fastmargin.ops.scanning import Scan
 
 Ids: TypeAlias = NDArray[np.int64]
 # Takes a batch's ids and features. Batches may come in any order, from several threads at once.
-Sink: TypeAlias = Callable[[Ids, NDArray[np.float32]], object]
+Sink: TypeAlias = Callable[[Ids, Array], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class Job:
     settings: Settings
     sink: Sink
     watch: Stopwatch
+    sink_takes_tensors: bool = False  # so that a GPU's features stay on it
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def stop_if_cancelled(self) -> None:
@@ -129,6 +130,10 @@ class Backend(ABC):
     def turn(self, job: Job) -> AbstractContextManager[object]:
         """A run holds this from its first patch to a `last` one."""
         return nullcontext()
+
+    def bands(self, slide: Slide, job: Job) -> Iterator[Band]:
+        """As `Slide.bands`, from whichever decoder suits the device."""
+        return slide.bands(job.grid.y_edges.tolist(), self.decoders)
 
     def is_busy(self) -> bool:
         """Whether `turn` would have to wait."""

@@ -9,25 +9,27 @@ import dataclasses
 import itertools
 import threading
 from collections import deque
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fastmargin.duv.backends import base
+from fastmargin.duv.backends import base, nvjpeg
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
 from fastmargin.engines.calibration import Calibration
-from fastmargin.engines.engine import Engine
+from fastmargin.engines.compiled import fastest
+from fastmargin.engines.engine import Engine, dtype_of
 from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.kernel_check import check_kernels
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.errors import DeviceError
+from fastmargin.io.slides.base import Band, Slide
 from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
-from fastmargin.ops.arrays import dtype_name, gpu_index, to_numpy
+from fastmargin.ops.arrays import Array, dtype_name, gpu_index, to_numpy
 from fastmargin.ops.images import copy_image
 
 GRAPH_SIZES: tuple[int, ...] = (4, 16, 32, 64, 96, 128)
@@ -54,55 +56,47 @@ class CudaBackend(Backend):
     ) -> None:
         self.threads = self.decoders = threads
         self._turn = threading.Lock()  # runs share the graphs' input
+        self._has_memory_limit = memory_bytes is not None
         with building(plan.device):
             check_kernels(plan.device)
             reserved_before = torch.cuda.memory_reserved()
             reference = base.reference_of(feature_network(features))
-            self.features = Engine(reference, plan, calibration)
-            self.plan = self.features.plan
             needs_twin = exact and plan.precision != "fp32"
-            others = [(reference, EXACT_BATCH)] if needs_twin else []
+            in_fp32 = [(reference, EXACT_BATCH)] if needs_twin else []
             if importance is not None:
                 explainer = base.reference_of(importance_network(importance))
-                self.importance = Engine(explainer, plan.in_fp32())
-                others.append((explainer, 1))
-
+                in_fp32.append((explainer, 1))
             sizes, self.max_windows = GRAPH_SIZES, MAX_WINDOWS
             if memory_bytes is not None:
-                sizes, self.max_windows = self._fit(memory_bytes, reference, others)
-            search = memory_bytes is None  # cuDNN's search for algorithms takes what is free
-            self.upload = torch.cuda.Stream(priority=-1)
-            self.embed = self.exact = Replay(
-                self.features, sizes, torch.cuda.Stream(), search=search
-            )
-            if needs_twin:
-                twin = Engine(reference, plan.in_fp32())
-                self.exact = Replay(twin, (EXACT_BATCH,), self.embed.stream, search=False)
-            self.explain: Replay | None = None
-            if self.importance is not None:
-                urgent = torch.cuda.Stream(priority=-1)
-                self.explain = Replay(self.importance, (1,), urgent, search=search)
+                sizes, self.max_windows = _fit(memory_bytes, reference, dtype_of(plan), in_fp32)
 
-            used = torch.cuda.memory_reserved() - reserved_before + _in_flight(self.max_windows)
+            search = memory_bytes is None  # cuDNN's search for algorithms takes what is free
+            outside_torch = 0
+
+            def replay(
+                network: Reference, plan: Plan, sizes: Sequence[int], stream: torch.cuda.Stream
+            ) -> Replay:
+                nonlocal outside_torch
+                plan = fastest(network, plan, max(sizes), calibration)
+                engine = Engine(network, plan, calibration, max(sizes))
+                outside_torch += engine.bytes_outside_torch
+                return Replay(engine, sizes, stream, search=search)
+
+            self.upload = torch.cuda.Stream(priority=-1)
+            self.embed = self.exact = replay(reference, plan, sizes, torch.cuda.Stream())
+            self.features, self.plan = self.embed.engine, self.embed.engine.plan
+            if needs_twin:
+                self.exact = replay(reference, plan.in_fp32(), (EXACT_BATCH,), self.embed.stream)
+            self.explain: Replay | None = None
+            if importance is not None:
+                urgent = torch.cuda.Stream(priority=-1)
+                self.explain = replay(explainer, plan.in_fp32(), (1,), urgent)
+                self.importance = self.explain.engine
+
+            used = torch.cuda.memory_reserved() - reserved_before
+            used += outside_torch + _in_flight(self.max_windows)
             if memory_bytes is not None and used > memory_bytes:
                 raise _too_little(memory_bytes, used)
-
-    def _fit(
-        self, memory_bytes: int, features: Reference, in_fp32: list[tuple[Reference, int]]
-    ) -> tuple[tuple[int, ...], int]:
-        """The graph sizes and the number of windows that should fit. The caller measures."""
-        weights, per_patch = _footprint(features, self.features.dtype)
-        fixed = weights + _WORKSPACE_BYTES
-        for reference, batch in in_fp32:
-            weights, per_image = _footprint(reference, torch.float32)
-            fixed += weights + batch * per_image
-        for count in range(len(GRAPH_SIZES), 0, -1):
-            sizes = GRAPH_SIZES[:count]
-            windows = max(1, MAX_WINDOWS * sizes[-1] // GRAPH_SIZES[-1])
-            needed = fixed + per_patch * sizes[-1] + _in_flight(windows)
-            if needed <= memory_bytes:
-                return sizes, windows
-        raise _too_little(memory_bytes, needed)
 
     @contextlib.contextmanager
     def turn(self, job: Job) -> Iterator[None]:
@@ -112,6 +106,11 @@ class CudaBackend(Backend):
             yield
         finally:
             self._turn.release()
+
+    def bands(self, slide: Slide, job: Job) -> Iterator[Band]:
+        # nvJPEG holds the whole image, which a limit on memory has not allowed for.
+        image = None if self._has_memory_limit else nvjpeg.decode(slide, self.plan.device)
+        yield from super().bands(slide, job) if image is None else [Band(0, image)]
 
     def is_busy(self) -> bool:
         return self._turn.locked()
@@ -142,12 +141,18 @@ class CudaRun(Run):
         self._target = next(self._targets)
         self._gathered = np.empty(0, np.int64)  # the ids of the rows now in the engine's input
         self._heat: torch.Tensor | None = None
+        # Where our work ends on each stream. What follows may be the next slide's.
+        self._ends: dict[torch.cuda.Stream, torch.cuda.Event] = {}
+        self._pinned: NDArray[Any] | None = None  # a whole slide that needs no staging
 
     def split(self, window: Window) -> Iterator[Window]:
         if self._is_resident(window):
             yield window
             return
         grid = self.job.grid
+        # Only for a whole slide does the caller wait for the scans before its pixels may change.
+        if window.pixels.shape[:2] == grid.size and _is_pinned(window.pixels):
+            self._pinned = to_numpy(window.pixels)
         cell_bytes = (grid.y_edges[1] + 1) * (grid.x_edges[1] + 1) * 3 * window.pixels.itemsize
         cells = max(1, int(WINDOW_BYTES // cell_bytes))
         across = min(cells, window.cols.stop - window.cols.start)
@@ -216,10 +221,8 @@ class CudaRun(Run):
         return None if self._heat is None else self._heat.numpy().copy()
 
     def close(self) -> None:
-        self._backend.upload.synchronize()
-        for replay in (self._backend.embed, self._backend.explain):
-            if replay is not None:
-                replay.stream.synchronize()
+        for end in self._ends.values():
+            end.synchronize()
 
     def _clock(self) -> None:
         """Book the times of the work that has ended, now rather than after the last of it."""
@@ -236,13 +239,23 @@ class CudaRun(Run):
         if self._is_resident(window):
             self._backend.upload.wait_stream(torch.cuda.current_stream(self._device))
             return window
+        host = to_numpy(window.pixels)
+        if (
+            self._pinned is not None
+            and host.flags.c_contiguous
+            and np.may_share_memory(host, self._pinned)
+        ):
+            with self._on(self._backend.upload, "upload"):
+                pixels = torch.from_numpy(host).to(self._device, non_blocking=True)
+            return dataclasses.replace(window, pixels=pixels)
+
         height, width, _ = window.pixels.shape
         with self.job.watch.stage("upload"):
             # Rows of a multiple of four pixels let the scan load whole words.
             dtype = getattr(torch, dtype_name(window.pixels))
             staged = _pinned((height, -(-width // 4) * 4, 3), dtype)
             copy_image(
-                to_numpy(window.pixels),
+                host,
                 staged.numpy()[:, :width],
                 channel_order=window.channel_order,
                 threads=self._backend.threads,
@@ -254,7 +267,8 @@ class CudaRun(Run):
     def _launch(self) -> None:
         replay = self._replay
         with self._on(replay.stream, "features") as finished:
-            features = _download(replay(len(self._gathered)))
+            out = replay(len(self._gathered))
+            features = out.clone() if self.job.sink_takes_tensors else _download(out)
         self._batches.append((finished, self._gathered, features))
         self._gathered, self._target = self._gathered[:0], next(self._targets)
         self._deliver(until_queued=MAX_BATCHES)
@@ -263,7 +277,7 @@ class CudaRun(Run):
         while self._batches and (len(self._batches) > until_queued or self._batches[0][0].query()):
             finished, ids, features = self._batches.popleft()
             finished.synchronize()
-            self.job.sink(ids, features.numpy())
+            self.job.sink(ids, features if self.job.sink_takes_tensors else features.numpy())
 
     @contextlib.contextmanager
     def _on(self, stream: torch.cuda.Stream, stage: str) -> Iterator[torch.cuda.Event]:
@@ -271,9 +285,30 @@ class CudaRun(Run):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         with torch.cuda.stream(stream):
             start.record(stream)
-            yield end
-            end.record(stream)
+            try:
+                yield end
+            finally:
+                end.record(stream)
+                self._ends[stream] = end
         self._spans.append((stage, start, end))
+
+
+def _fit(
+    memory_bytes: int, features: Reference, dtype: torch.dtype, in_fp32: list[tuple[Reference, int]]
+) -> tuple[tuple[int, ...], int]:
+    """The graph sizes and the number of windows that should fit. The caller measures."""
+    weights, per_patch = _footprint(features, dtype)
+    fixed = weights + _WORKSPACE_BYTES
+    for reference, batch in in_fp32:
+        weights, per_image = _footprint(reference, torch.float32)
+        fixed += weights + batch * per_image
+    for count in range(len(GRAPH_SIZES), 0, -1):
+        sizes = GRAPH_SIZES[:count]
+        windows = max(1, MAX_WINDOWS * sizes[-1] // GRAPH_SIZES[-1])
+        needed = fixed + per_patch * sizes[-1] + _in_flight(windows)
+        if needed <= memory_bytes:
+            return sizes, windows
+    raise _too_little(memory_bytes, needed)
 
 
 def _footprint(reference: Reference, dtype: torch.dtype) -> tuple[int, int]:
@@ -293,6 +328,13 @@ def _too_little(given: int, needed: int) -> DeviceError:
 
 def _chunks(span: slice, size: int) -> Iterator[slice]:
     return (slice(at, min(at + size, span.stop)) for at in range(span.start, span.stop, size))
+
+
+def _is_pinned(pixels: Array) -> bool:
+    if gpu_index(pixels) is not None:
+        return False
+    host = to_numpy(pixels)
+    return host.flags.c_contiguous and host.flags.writeable and torch.from_numpy(host).is_pinned()
 
 
 def _pinned(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
