@@ -44,18 +44,21 @@ Rule checked_rule(const Settings& settings, const Gray& gray) {
   Rule rule{};
   rule.delta = static_cast<int>(settings.delta);
   rule.image_area = static_cast<uint32_t>(gray.image_pixels());
-  rule.min_area = static_cast<uint32_t>(std::min(settings.min_area, gray.image_pixels()));
-  rule.max_area = static_cast<uint32_t>(std::min(settings.max_area, gray.image_pixels()));
+  rule.min_area = static_cast<uint32_t>(std::clamp<int64_t>(settings.min_area, 1, rule.image_area));
+  rule.max_area = static_cast<uint32_t>(std::min<int64_t>(settings.max_area, rule.image_area - 1));
   rule.max_variation = settings.max_variation;
   rule.min_diversity = settings.min_diversity;
-  // A component below min_area matters only by removing its parent, for which its variation must be
-  // under max_variation, and so its area above this. The 0.999 covers float32's rounding.
-  rule.least_area = static_cast<uint32_t>(0.999 * rule.min_area / (1.0 + rule.max_variation)) + 1;
 
   const double reach = std::min<int64_t>(rule.max_area, std::max(gray.height, gray.width));
   require(rule.max_area * reach * reach < 0x1p63, "max_area is too large for so long an image: ",
           "the moments of such a region would overflow");
   return rule;
+}
+
+// A component below min_area matters only by removing a parent that fits the rule, for which its
+// variation must be under max_variation. The 0.999 covers float32's rounding.
+uint32_t least_area(const Rule& rule) {
+  return static_cast<uint32_t>(0.999 * rule.min_area / (1.0 + rule.max_variation)) + 1;
 }
 
 SelectOp checked_selection(const Tree& tree, const Settings& settings, const Array& mask,
@@ -109,7 +112,7 @@ void find(const Array& gray, bool dark, const Settings& settings, const Array& m
           const MakeTable& make_table, const Context& context) {
   Tree tree{checked_gray(gray, dark), gray.device, nullptr, 0, nullptr};
   const SelectOp selection = checked_selection(tree, settings, mask, make_table);
-  dispatch(BuildOp{&tree, selection.rule.least_area}, tree.device, context);
+  dispatch(BuildOp{&tree, least_area(selection.rule)}, tree.device, context);
   dispatch(selection, tree.device, context);
 }
 

@@ -7,7 +7,7 @@
 namespace fastmargin::mser {
 
 constexpr int kLevels = 256;
-constexpr uint32_t kNone = UINT32_MAX;
+constexpr uint32_t kNone = UINT32_MAX, kUnknown = kNone - 1;  // above every index
 
 struct Position {
   int64_t image, y, x;
@@ -51,9 +51,9 @@ struct Gray {
 };
 
 // An 8-connected component of the pixels at `level` or above that has a pixel at `level`.
-// An entry whose area is 0 is only another name for the node that its `parent` leads to.
+// An entry whose area is 0 is only another name for the node, of its level, that `parent` leads to.
 struct alignas(16) Node {
-  uint32_t parent;  // kNone at an image's root
+  uint32_t parent;  // an image's root is its own
   uint32_t area;
   uint32_t seed;  // the index of its first pixel at `level`
   int32_t level;
@@ -99,14 +99,15 @@ enum Column {
 struct Moments {
   int64_t sums[kColumns - kSumY] = {};
 
-  // Adds `count` pixels of one row, the first at (y, x) from the seed.
-  FM_INLINE void add_run(int64_t y, int64_t x, int64_t count) {
-    const int64_t steps = count * (count - 1) / 2, sum_x = count * x + steps;
+  // Adds `count` pixels of one row. From the seed, they are at (y, x + i), for values of i whose sum
+  // and sum of squares are given.
+  FM_INLINE void add(int64_t y, int64_t x, int64_t count, int64_t sum_i, int64_t sum_ii) {
+    const int64_t sum_x = count * x + sum_i;
     sums[0] += count * y;
     sums[1] += sum_x;
     sums[2] += count * y * y;
     sums[3] += sum_x * y;
-    sums[4] += x * (sum_x + steps) + steps * (2 * count - 1) / 3;
+    sums[4] += x * (sum_x + sum_i) + sum_ii;
   }
 };
 
@@ -127,65 +128,65 @@ struct Contest {
   bool holds, removes_parent;
 };
 
-struct Choice {
-  bool chosen;
-  uint32_t around;  // the smallest chosen node above it, or kNone
-};
-
+// Selection is three passes over the nodes: variation, contest and smallest_region.
 struct Rule {
   int delta;
-  uint32_t min_area, max_area, image_area;
-  uint32_t least_area;  // no smaller node can change the result
+  uint32_t min_area, max_area;  // 0 < min_area, which leaves out entries that are only names
+  uint32_t image_area;  // above max_area, which leaves out the root
   float max_variation, min_diversity;
 
-  FM_INLINE bool contends(const Node& node) const {
-    return node.area >= least_area && node.area <= max_area && node.parent != kNone;
-  }
-
-  // For a node that contends.
-  FM_INLINE Contest contest(const Node* nodes, const Node& node) const {
-    const Node top = last_down_to(nodes, node, node.level - delta);
-    const float variation = growth(node.area, top.area);
-    // The parent of a node that varies too much is left alone: to lose, it must vary more.
-    if (variation >= max_variation) return {false, false};
-    const bool fits = node.area >= min_area;
-    const Node parent = nodes[node.parent];
-    if (parent.level != node.level - 1) return {fits, false};
-    const bool wins =
-        variation < growth(parent.area, last_down_to(nodes, top, parent.level - delta).area);
-    return {fits && wins, wins};
-  }
-
-  // For a stable node: drops, from the largest down, each one too like the chosen one around it.
-  template <class IsStable>
-  FM_INLINE Choice choose(const Node* nodes, uint32_t index, const IsStable& is_stable) const {
-    uint32_t chain[kLevels];
-    int length = 0;
-    for (uint32_t at = index; at != kNone && nodes[at].area <= max_area; at = nodes[at].parent) {
-      chain[length] = at;
-      length += is_stable(at);
+  // How much a node grows over `delta` levels. The first steps take no branch.
+  FM_INLINE float variation(const Node* nodes, uint32_t index) const {
+    const int lowest = nodes[index].level - delta;
+    uint32_t top = index, last = index;
+    const auto step = [&] {
+      const uint32_t parent = nodes[last = top].parent;
+      top = nodes[parent].level >= lowest ? parent : top;
+    };
+    for (int i = 0; i < lesser(delta, 6); ++i) step();
+    if (delta > 6) {
+      while (top != last) step();
     }
-    uint32_t around = kNone, outer_area = image_area;
-    while (length-- > 0) {
-      const uint32_t area = nodes[chain[length]].area;
-      if (static_cast<float>(outer_area - area) / static_cast<float>(outer_area) < min_diversity) {
-        continue;
+    return share(nodes[top].area - nodes[index].area, nodes[index].area);
+  }
+
+  FM_INLINE Contest contest(const Node* nodes, const float* variations, uint32_t index) const {
+    const Node node = nodes[index];
+    const bool competes = nodes[node.parent].level == node.level - 1;
+    const bool wins = variations[index] < variations[node.parent];
+    const bool fits = (node.area >= min_area) & (node.area <= max_area) &
+                      (variations[index] < max_variation);
+    return {bool(fits & (wins | !competes)), bool(wins & competes)};
+  }
+
+  // The smallest region among a node and its ancestors, or kNone. From the largest down, a stable
+  // node is a region unless it is too like the region around it.
+  //
+  // `memory` has is_stable(node), and get(node) and set(node, answer) for answers already found.
+  // Threads may share it, since any two of them would set the same answer.
+  template <class Memory>
+  FM_INLINE uint32_t smallest_region(const Node* nodes, uint32_t index, const Memory& memory) const {
+    uint32_t unanswered[kLevels], count = 0, region = kNone;
+    for (uint32_t at = index; nodes[at].area <= max_area; at = nodes[at].parent) {
+      if (const uint32_t known = memory.get(at); known != kUnknown) {
+        region = known;
+        break;
       }
-      if (length == 0) return {true, around};
-      around = chain[length];
-      outer_area = area;
+      unanswered[count++] = at;
     }
-    return {false, around};
+    while (count > 0) {
+      const uint32_t at = unanswered[--count];
+      const uint32_t around = region == kNone ? image_area : nodes[region].area;
+      const bool differs = share(around - nodes[at].area, around) >= min_diversity;
+      region = memory.is_stable(at) & differs ? at : region;
+      memory.set(at, region);
+    }
+    return region;
   }
 
  private:
-  FM_INLINE static float growth(uint32_t from, uint32_t to) {
-    return static_cast<float>(to - from) / static_cast<float>(from);
-  }
-
-  FM_INLINE static Node last_down_to(const Node* nodes, Node node, int level) {
-    while (node.parent != kNone && nodes[node.parent].level >= level) node = nodes[node.parent];
-    return node;
+  FM_INLINE static float share(uint32_t part, uint32_t whole) {
+    return static_cast<float>(part) / static_cast<float>(whole);
   }
 };
 

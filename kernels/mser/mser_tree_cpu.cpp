@@ -74,6 +74,7 @@ class Seam {
   uint32_t near_ = kNone, far_ = kNone, joined_near_ = kNone, joined_far_ = kNone;
 };
 
+// Until the last step, a root's parent is kNone.
 class Forest {
  public:
   Forest(const Gray& gray, int threads)
@@ -103,7 +104,8 @@ class Forest {
     }
     parallel_for(tiles_.size(), threads_, [&](int64_t tile) {
       for (uint32_t i = firsts_[tile]; i < firsts_[tile + 1]; ++i) {
-        if (nodes_[i].area) nodes_[i].parent = resolved(nodes_, nodes_[i].parent);
+        Node& node = nodes_[i];
+        if (node.area) node.parent = node.parent == kNone ? i : resolved(nodes_, node.parent);
       }
     });
     tree.nodes = nodes;

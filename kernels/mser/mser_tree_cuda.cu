@@ -94,7 +94,7 @@ struct CountPixels : Forest {
       const int level = gray.level(gray.position_of(index));
       uint64_t key = key_of(level, index), link = go_to_seed(key);
       const uint32_t seed = index_of(key);
-      uint32_t parent = seed == index ? kNone : seed;
+      uint32_t parent = seed;
       if (seed == index && link != kNoLink) {
         go_to_seed(link);
         parent = index_of(link);
@@ -118,10 +118,11 @@ struct SumAreas : Forest {
   FM_DEVICE void operator()(int64_t pixel) const {
     if (nodes[pixel].seed != pixel) return;
     uint64_t area = 0;
-    for (auto at = static_cast<uint32_t>(pixel); at != kNone; at = nodes[at].parent) {
+    for (auto at = static_cast<uint32_t>(pixel); ; at = nodes[at].parent) {
       area += cuda::fetch_add(tallies + at, area - kOnePending) - kOnePending;
       if (area >= kOnePending) return;
       nodes[at].area = static_cast<uint32_t>(area);
+      if (nodes[at].parent == at) return;
     }
   }
 };
