@@ -99,8 +99,8 @@ enum Column {
 struct Moments {
   int64_t sums[kColumns - kSumY] = {};
 
-  // Adds `count` pixels of one row. From the seed, they are at (y, x + i), for values of i whose sum
-  // and sum of squares are given.
+  // Adds `count` pixels of one row. From the seed, they are at (y, x + i), for values of i whose
+  // sum and sum of squares are given.
   FM_INLINE void add(int64_t y, int64_t x, int64_t count, int64_t sum_i, int64_t sum_ii) {
     const int64_t sum_x = count * x + sum_i;
     sums[0] += count * y;
@@ -132,7 +132,7 @@ struct Contest {
 struct Rule {
   int delta;
   uint32_t min_area, max_area;  // 0 < min_area, which leaves out entries that are only names
-  uint32_t image_area;  // above max_area, which leaves out the root
+  uint32_t image_area;          // above max_area, which leaves out the root
   float max_variation, min_diversity;
 
   // How much a node grows over `delta` levels. The first steps take no branch.
@@ -154,8 +154,8 @@ struct Rule {
     const Node node = nodes[index];
     const bool competes = nodes[node.parent].level == node.level - 1;
     const bool wins = variations[index] < variations[node.parent];
-    const bool fits = (node.area >= min_area) & (node.area <= max_area) &
-                      (variations[index] < max_variation);
+    const bool fits =
+        (node.area >= min_area) & (node.area <= max_area) & (variations[index] < max_variation);
     return {bool(fits & (wins | !competes)), bool(wins & competes)};
   }
 
@@ -165,7 +165,8 @@ struct Rule {
   // `memory` has is_stable(node), and get(node) and set(node, answer) for answers already found.
   // Threads may share it, since any two of them would set the same answer.
   template <class Memory>
-  FM_INLINE uint32_t smallest_region(const Node* nodes, uint32_t index, const Memory& memory) const {
+  FM_INLINE uint32_t smallest_region(const Node* nodes, uint32_t index,
+                                     const Memory& memory) const {
     uint32_t unanswered[kLevels], count = 0, region = kNone;
     for (uint32_t at = index; nodes[at].area <= max_area; at = nodes[at].parent) {
       if (const uint32_t known = memory.get(at); known != kUnknown) {

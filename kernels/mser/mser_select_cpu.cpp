@@ -23,8 +23,10 @@ struct Region {
 // Calls visit(begin, end) on runs of `size` that cover 0 to `count`.
 template <class Visit>
 void for_runs(int64_t count, int64_t size, int threads, const Visit& visit) {
-  parallel_for(ceil_div(count, size), threads,
-               [&](int64_t run) { visit(static_cast<uint32_t>(run * size), static_cast<uint32_t>(std::min(count, (run + 1) * size))); });
+  parallel_for(ceil_div(count, size), threads, [&](int64_t run) {
+    visit(static_cast<uint32_t>(run * size),
+          static_cast<uint32_t>(std::min(count, (run + 1) * size)));
+  });
 }
 
 constexpr auto kRelaxed = std::memory_order_relaxed;

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "mser/mser_math.h"
@@ -31,11 +33,7 @@ struct Tile {
 
 // What a pixel does, by the set of neighbours that come before it.
 struct Moves {
-  struct Move {
-    int16_t steps[4];  // to a pixel in each group, then zeros
-  };
-  Move moves[256] = {};
-  int16_t first_step[256] = {};
+  int16_t steps[4][256] = {};  // to a pixel in each group, then zeros
   uint8_t is_saddle[256] = {};
 
   constexpr Moves() {
@@ -43,10 +41,8 @@ struct Moves {
       int groups = 0;
       for (int k = 0; k < 8; ++k) {
         if (!(one_of_each_group(set) >> k & 1)) continue;
-        moves[set].steps[groups++] =
-            static_cast<int16_t>(neighbour_dy(k) * kTileSide + neighbour_dx(k));
+        steps[groups++][set] = static_cast<int16_t>(neighbour_dy(k) * kTileSide + neighbour_dx(k));
       }
-      first_step[set] = moves[set].steps[0];
       is_saddle[set] = groups > 1;
     }
   }
@@ -85,7 +81,8 @@ class TileSweep {
 
  private:
   static constexpr int kPitch = kTileSide + 64;
-  static constexpr int kMaxPeaks = kTilePixels / 4;  // no two touch
+  static constexpr int kSets = kTilePixels / 4;  // one for each 2 x 2 block: no two peaks touch
+  static constexpr int kBands = 4;
   // A weight is an area plus this for each pixel on a seam, beyond which the component may go on.
   static constexpr uint32_t kRimWeight = 2 * kTilePixels;
 
@@ -107,35 +104,56 @@ class TileSweep {
     }
   }
 
-  static void find_earlier(const uint8_t* levels, int width, uint8_t* __restrict sets) {
-    for (int x = 0; x < width; ++x) {
+  // Gives each pixel its entry, and the set that it will start if it is a peak.
+  void describe_row(int y, int width, uint32_t* __restrict entries) {
+    const uint8_t* levels = row(y);
+    const int padded = (width + 63) / 64 * 64;  // whole vectors; the surplus is never used
+    uint8_t earlier[kTileSide];
+    for (int x = 0; x < padded; ++x) {
       uint8_t set = 0;
       const auto add = [&](int k) {
         const uint8_t other = levels[x + neighbour_dy(k) * kPitch + neighbour_dx(k)];
         set |= comes_before(k, other, levels[x]) ? 1 << k : 0;
       };
       add(0), add(1), add(2), add(3), add(4), add(5), add(6), add(7);
-      sets[x] = set;
+      earlier[x] = set;
+    }
+    for (int x = 0; x < padded; ++x) {
+      sets_[y * kTileSide + x] = static_cast<uint16_t>(y / 2 * (kTileSide / 2) + x / 2);
+      entries[x] = uint32_t{levels[x]} << 24 | earlier[x] << 16 | (y * kTileSide + x);
     }
   }
 
+  // Neighbours often share a level, so that each count would wait for the last. Bands of rows with
+  // counters of their own are therefore taken in step.
   void sort_pixels(const Tile& tile) {
-    const int height = tile.height, width = tile.width;
-    uint32_t next[kLevels] = {};
-    for (int y = 0; y < height; ++y) {
-      const uint8_t* levels = row(y);
-      for (int x = 0; x < width; ++x) ++next[levels[x]];
+    const int width = tile.width, rows = (tile.height + kBands - 1) / kBands;
+    const auto in_step = [&](auto start_row, auto visit) {
+      for (int y = 0; y < rows; ++y) {
+        const int bands = (tile.height - y + rows - 1) / rows;
+        for (int band = 0; band < bands; ++band) start_row(band, band * rows + y);
+        const auto walk = [&](auto count) {
+          for (int x = 0; x < width; ++x) {
+            for (int band = 0; band < count; ++band) visit(band, band * rows + y, x);
+          }
+        };
+        bands == kBands ? walk(std::integral_constant<int, kBands>{}) : walk(bands);
+      }
+    };
+    uint32_t next[kBands][kLevels] = {};
+    in_step([](int, int) {}, [&](int band, int y, int x) { ++next[band][row(y)[x]]; });
+    uint32_t total = 0;
+    for (int level = 0; level < kLevels; ++level) {
+      starts_[level] = total;
+      for (auto& band : next) total += std::exchange(band[level], total);
     }
-    starts_[0] = 0;
-    std::partial_sum(next, next + kLevels, starts_ + 1);
-    std::copy_n(starts_, kLevels, next);
-    for (int y = 0; y < height; ++y) {
-      const uint8_t* levels = row(y);
-      uint8_t sets[kTileSide];
-      find_earlier(levels, width, sets);
-      for (int x = 0; x < width; ++x)
-        sorted_[next[levels[x]]++] = sets[x] << 16 | (y * kTileSide + x);
-    }
+    starts_[kLevels] = total;
+    uint32_t entries[kBands][kTileSide];
+    in_step([&](int band, int y) { describe_row(y, width, entries[band]); },
+            [&](int band, int, int x) {
+              const uint32_t entry = entries[band][x];
+              sorted_[next[band][entry >> 24]++] = entry;
+            });
   }
 
   void sort_rims(Tile& tile) {
@@ -159,12 +177,12 @@ class TileSweep {
   }
 
   void start(const Tile& tile) {
-    const int peaks = (tile.height + 1) / 2 * ((tile.width + 1) / 2);
-    std::iota(links_, links_ + peaks, uint16_t{0});
-    std::fill_n(weights_, peaks, 0);
-    std::fill_n(grown_at_, peaks, 0);
-    std::fill_n(latest_, peaks, 0);
-    peak_count_ = 0;
+    const int sets = (tile.height + 1) / 2 * (kTileSide / 2);
+    std::iota(links_, links_ + sets, uint16_t{0});
+    std::fill_n(weights_, sets, 0);
+    std::fill_n(grown_at_, sets, 0);
+    std::fill_n(latest_, sets, 0);
+    largest_ = 0;
     node_count_ = 1;
     nodes_[0].level = -1;
   }
@@ -181,41 +199,55 @@ class TileSweep {
     return root;
   }
 
-  // Lists here and below are always written to, and grow only if the entry counts.
+  // Puts a level's pixels in their sets. Short loops let the processor overlap their turns, and so
+  // that none branches, a list is always written to, and grows only if the entry counts.
   void grow(int level) {
-    uint32_t peaks = peak_count_;
-    uint32_t *grown = grown_, *saddles = saddles_;
-    for (const uint32_t *at = sorted_ + starts_[level], *end = sorted_ + starts_[level + 1];
-         at != end; ++at) {
-      const uint32_t entry = *at, pixel = entry & 0xffff, earlier = entry >> 16;
-      sets_[pixel] = static_cast<uint16_t>(peaks);
-      peaks += earlier == 0;
-      const uint32_t set = root_of(sets_[pixel + kMoves.first_step[earlier]]);
-      sets_[pixel] = static_cast<uint16_t>(set);
-      ++weights_[set];
-      *grown = set << 16 | pixel;
-      grown += grown_at_[set] != level;
-      grown_at_[set] = static_cast<uint16_t>(level);
+    const uint32_t *begin = sorted_ + starts_[level], *end = sorted_ + starts_[level + 1];
+    uint32_t* saddles = saddles_;
+    for (const uint32_t* at = begin; at != end; ++at) {
+      const uint32_t entry = *at;
+      const ptrdiff_t pixel = entry & 0xffff, earlier = entry >> 16 & 0xff;
+      sets_[pixel] = sets_[pixel + kMoves.steps[0][earlier]];
       *saddles = entry;
       saddles += kMoves.is_saddle[earlier];
     }
-    peak_count_ = peaks;
-    grown_count_ = grown - grown_;
     saddle_count_ = saddles - saddles_;
+
+    // Most of a background joins one set. After its first pixel, those are only counted.
+    const uint32_t largest = root_of(largest_);
+    uint32_t unlisted = kNone, *joined = grown_;
+    for (const uint32_t* at = begin; at != end; ++at) {
+      const uint32_t pixel = *at & 0xffff, set = root_of(sets_[pixel]);
+      sets_[pixel] = static_cast<uint16_t>(set);
+      *joined = set << 16 | pixel;
+      joined += set != unlisted;
+      unlisted = set == largest ? largest : unlisted;
+    }
+    weights_[largest] += static_cast<uint32_t>((end - begin) - (joined - grown_));
+
+    uint32_t* grown = grown_;
+    for (const uint32_t* at = grown_; at != joined; ++at) {
+      const uint32_t entry = *at, set = entry >> 16;
+      ++weights_[set];
+      *grown = entry;
+      grown += grown_at_[set] != level;
+      grown_at_[set] = static_cast<uint16_t>(level);
+    }
+    grown_count_ = grown - grown_;
   }
 
   void merge() {
     uint32_t* pairs = pairs_;
     for (ptrdiff_t i = 0; i < saddle_count_; ++i) {
       const uint32_t pixel = saddles_[i] & 0xffff, own = sets_[pixel];
-      const int16_t* steps = kMoves.moves[saddles_[i] >> 16].steps;
+      const uint32_t earlier = saddles_[i] >> 16 & 0xff;
       const auto meet = [&](int group) {
-        const uint32_t other = links_[links_[sets_[pixel + steps[group]]]];
+        const uint32_t other = links_[links_[sets_[pixel + kMoves.steps[group][earlier]]]];
         *pairs = own << 16 | other;
         pairs += own != other;
       };
       meet(1);
-      if (steps[2]) meet(2), meet(3);
+      if (kMoves.steps[2][earlier]) meet(2), meet(3);
     }
     uint16_t* absorbed = absorbed_;
     for (const uint32_t* pair = pairs_; pair != pairs; ++pair) {
@@ -247,14 +279,16 @@ class TileSweep {
       first += grown_at_[entry >> 16] != kLevels + level;
       grown_at_[entry >> 16] = static_cast<uint16_t>(kLevels + level);
     }
-    uint32_t count = node_count_;
+    uint32_t count = node_count_, largest = 0;
     for (const uint32_t* at = grown_; at != first; ++at) {
       const uint32_t set = *at >> 16;
+      largest = std::max(largest, weights_[set] % kRimWeight * kSets + set);
       nodes_[latest_[set]].parent = count;
       latest_[set] = static_cast<uint16_t>(count);
       nodes_[count++] = {0, weights_[set] % kRimWeight, seed_at(*at & 0xffff), level};
     }
     node_count_ = count;
+    largest_ = largest % kSets;
     for (ptrdiff_t i = 0; i < absorbed_count_; ++i) {
       nodes_[latest_[absorbed_[i]]].parent = latest_[root_of(absorbed_[i])];
     }
@@ -268,24 +302,24 @@ class TileSweep {
   }
 
   alignas(64) uint8_t levels_[(kTileSide + 2) * kPitch + 64];
-  uint32_t sorted_[kTilePixels];  // earlier neighbours << 16 | pixel, by rising level
+  uint32_t sorted_[kTilePixels];  // level << 24 | earlier neighbours << 16 | pixel
   uint32_t starts_[kLevels + 1];
   RimPixel rim_[kSides * kTileSide];
   int rim_starts_[kLevels + 1];
   uint16_t sets_[kTilePixels];  // of each pixel swept so far
 
   // By set.
-  uint16_t links_[kMaxPeaks];
-  uint32_t weights_[kMaxPeaks];
-  uint16_t grown_at_[kMaxPeaks];  // the last level that it grew at; plus kLevels once recorded
-  uint16_t latest_[kMaxPeaks];    // its last node, or 0
-  uint32_t peak_count_;
+  uint16_t links_[kSets];
+  uint32_t weights_[kSets];
+  uint16_t grown_at_[kSets];  // the last level that it grew at; plus kLevels once recorded
+  uint16_t latest_[kSets];    // its last node, or 0
+  uint32_t largest_;          // of the sets last recorded
 
   // Of the level in hand.
-  uint32_t grown_[kMaxPeaks + 1];  // set << 16 | its first pixel, in reading order
+  uint32_t grown_[kTilePixels];  // set << 16 | its first pixel, in reading order
   uint32_t saddles_[kTilePixels];
   uint32_t pairs_[3 * kTilePixels];
-  uint16_t absorbed_[kMaxPeaks];
+  uint16_t absorbed_[kSets];
   ptrdiff_t grown_count_, saddle_count_, absorbed_count_;
 
   Node nodes_[kTilePixels];

@@ -118,7 +118,7 @@ struct SumAreas : Forest {
   FM_DEVICE void operator()(int64_t pixel) const {
     if (nodes[pixel].seed != pixel) return;
     uint64_t area = 0;
-    for (auto at = static_cast<uint32_t>(pixel); ; at = nodes[at].parent) {
+    for (auto at = static_cast<uint32_t>(pixel);; at = nodes[at].parent) {
       area += cuda::fetch_add(tallies + at, area - kOnePending) - kOnePending;
       if (area >= kOnePending) return;
       nodes[at].area = static_cast<uint32_t>(area);
