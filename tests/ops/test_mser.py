@@ -1,3 +1,4 @@
+import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,6 +20,7 @@ PATTERNS = patterns(270, 290) | {
     "one row": blobs((1, 3000), sigma=30, noise=0),
     "one column": blobs((3000, 1), sigma=30, noise=0),
     "one pixel": np.uint8([[9]]),
+    "mosaic": blobs((800, 790), sigma=6),
 }
 
 settings = st.fixed_dictionaries(
@@ -49,6 +51,11 @@ def by_vlfeat(gray, **changes):
     return oracles.described(gray, oracles.vlfeat(gray, **changes))
 
 
+@functools.cache
+def pattern_by_vlfeat(name):
+    return by_vlfeat(PATTERNS[name])
+
+
 @given(
     st.tuples(st.integers(1, 18), st.integers(1, 18)),
     st.sampled_from([0.0, 0.8, 2.0]),
@@ -72,7 +79,7 @@ def test_regions_are_vlfeats_across_a_seam(place, levels, upright, seed, rule):
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_regions_are_vlfeats_on_extreme_images(place, name):
-    assert_holds(ops.mser(place(PATTERNS[name])), by_vlfeat(PATTERNS[name]))
+    assert_holds(ops.mser(place(PATTERNS[name])), pattern_by_vlfeat(name))
 
 
 @pytest.mark.parametrize("name", ["noise", "checkerboard", "winding line", "saturated"])
@@ -104,8 +111,7 @@ def test_regions_are_vlfeats_on_real_tissue(shared, name):
 
 
 def test_a_mosaic_has_vlfeats_regions_at_any_thread_count(place):
-    gray = blobs((800, 790), sigma=6)
-    expected = by_vlfeat(gray)
+    gray, expected = PATTERNS["mosaic"], pattern_by_vlfeat("mosaic")
     assert len(expected["area"]) > 300
     for threads in (1, 2, 3, 16):
         assert_holds(ops.mser(place(gray), threads=threads), expected)
