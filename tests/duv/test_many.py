@@ -1,16 +1,20 @@
+import contextlib
 import itertools
 import threading
 import weakref
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import fastmargin as fm
+from fastmargin.duv.backends.cpu import CpuBackend
 from fastmargin.duv.many import in_order
+from fastmargin.io.slides.file import FileSlide
 from tests.results import assert_same
 
 
@@ -32,6 +36,38 @@ def test_results_come_in_order_and_equal_those_of_classify(tiny, images, tmp_pat
     for source in (mixed, iter(mixed)):
         for found, image in zip(tiny.classify_many(source), mixed, strict=True):
             assert_same(found, tiny.classify(image))
+
+
+def test_files_are_decoded_while_another_slide_has_the_device(tiny, tmp_path, monkeypatch):
+    """The CPU is made to take turns as a GPU does, and no turn comes until both are decoded."""
+    image = fm.duv.synthetic_specimen(3000, 400, fill=0.1)
+    Image.fromarray(image).save(tmp_path / "whole.jpg")
+    tifffile.imwrite(tmp_path / "bands.tif", image, compression="zlib", tile=(128, 128))
+    files = sorted(tmp_path.iterdir())
+    expected = [tiny.classify(file) for file in files]
+    decoded, bands = threading.Barrier(2, timeout=20), FileSlide.bands
+    waited = set()
+
+    def counted(slide, *arguments):
+        for band in bands(slide, *arguments):
+            slide.rows_read = band.y + len(band.pixels)
+            local.slide = slide
+            yield band
+
+    @contextlib.contextmanager
+    def turn(backend, job):
+        if threading.get_ident() not in waited:  # a close call takes a second turn
+            waited.add(threading.get_ident())
+            assert local.slide.rows_read == 3000
+            decoded.wait()
+        yield
+
+    local = threading.local()
+    monkeypatch.setattr(FileSlide, "bands", counted)
+    monkeypatch.setattr(CpuBackend, "turn", turn)
+    monkeypatch.setattr(CpuBackend, "is_busy", lambda backend: True)
+    for found, result in zip(tiny.classify_many(files), expected, strict=True):
+        assert_same(found, result)
 
 
 def test_an_iterator_may_refill_one_buffer(tiny, images):

@@ -3,6 +3,7 @@ import dataclasses
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from PIL import Image
 import fastmargin as fm
 from fastmargin.cli import main
 from fastmargin.report import folders
-from fastmargin.service import archive
+from fastmargin.service import archive, progress
 from fastmargin.service import cohort as running
 from fastmargin.service.cohort import classify_cohort
 
@@ -211,11 +212,10 @@ def test_a_report_that_fails_keeps_its_verdict_and_is_tried_again(run, put):
 
 def test_progress_shows_the_time_left(run, put, monkeypatch):
     put("in/a.bmp"), put("in/b.bmp")
-    monkeypatch.setattr(running, "_LOG_EVERY_S", 0)
+    monkeypatch.setattr(progress, "LOG_EVERY_S", 0)
     _, out, err = run("in", "--json")
     assert [result["label"] for result in parsed(out)] == ["benign"] * 2
-    assert "2/2 [" in err
-    assert "<00:00" in err
+    assert re.search(r"^1 of 2 slides, \d\d:\d\d left$", err, re.MULTILINE)
 
 
 def test_an_empty_folder_is_an_error(run):

@@ -20,7 +20,7 @@ EXTRAS = {
     "confocal": ("fastmargin confocal", "cv2", "skimage"),
     "czi": ("CZI files", "pylibCZIrw"),
     "dicom": ("DICOM files", "pydicom"),
-    "oct": ("HDF5, NIfTI and NRRD volumes", "h5py", "nibabel", "nrrd"),
+    "oct": ("HDF5, NIfTI and NRRD volumes", "h5py", "isal", "nibabel", "nrrd"),
     "tensorrt": ("the TensorRT engine", "onnx", "tensorrt"),
     "tensorrt-rtx": ("TensorRT on RTX GPUs", "onnx", "tensorrt_rtx"),
 }
@@ -168,22 +168,25 @@ def _xgboost() -> Iterator[Finding]:
     import numpy as np
     import xgboost
 
-    from fastmargin.learning.trees import Trees, fit_trees
+    from fastmargin.engines.plan import choose
+    from fastmargin.learning.trees import Trees, fit_trees, trees_device
 
-    def learn() -> str:
+    def learn(device: str) -> str:
         features = np.random.default_rng(0).random((200, 4), np.float32)
         positive = features[:, 0] > 0.5
-        probability = Trees(fit_trees(features, positive, threads=1))(features)
+        trees = Trees(fit_trees(features, positive, threads=1, device=device), device)
+        probability = trees(features)
         if ((probability > 0.5) != positive).any():
             raise fm.ComputeError("self-check failed: the trees did not learn a simple rule")
-        return "learn a simple rule"
+        return "its trees learn a simple rule"
 
-    yield _check("xgboost", "trees", learn)
     if xgboost.build_info()["USE_CUDA"]:
-        yield Finding("xgboost", "gpu", "info", "built for CUDA")
+        yield Finding("xgboost", "cuda", "info", "built; trees on a GPU also need CuPy")
     else:
-        advice = "pip uninstall xgboost-cpu, then pip install xgboost"
-        yield Finding("xgboost", "gpu", "missing", f"for trees on a GPU: {advice}")
+        advice = "pip uninstall xgboost-cpu, then pip install xgboost, and CuPy"
+        yield Finding("xgboost", "cuda", "missing", f"for trees on a GPU: {advice}")
+    for device in dict.fromkeys(("cpu", trees_device(choose("auto", "auto", "auto").device))):
+        yield _check("xgboost", device, functools.partial(learn, device))
 
 
 def _files() -> Iterator[Finding]:
@@ -211,7 +214,10 @@ def _extras() -> Iterator[Finding]:
     import torch
 
     cuda = "cuda12" if (torch.version.cuda or "").startswith("12") else "cuda13"
-    for extra, (purpose, *modules) in {**EXTRAS, cuda: ("CuPy arrays", "cupy")}.items():
+    for extra, (purpose, *modules) in {
+        **EXTRAS,
+        cuda: ("CuPy arrays, and trees on a GPU", "cupy"),
+    }.items():
         if all(map(importlib.util.find_spec, modules)):
             yield Finding("extras", extra, "info", "installed")
         else:

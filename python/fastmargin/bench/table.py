@@ -43,11 +43,14 @@ def _setting(comparison: Comparison) -> Iterator[str]:
     source = "host memory" if comparison.input == "array" else "the file"
     if comparison.input == "file" and comparison.slide is None:
         source = "a JPEG file"
-    weights = "seeded weights" if comparison.seeded else "your model"
+    networks = f"{' and '.join(comparison.networks)}, from your model"
+    if comparison.seeded:
+        names = (name.partition(".")[0] for name in comparison.networks)
+        networks = f"{' and '.join(names)}, with seeded weights, which take the real ones' time"
     yield f"Machine:  {on}"
     yield f"Software: {', '.join(f'{name} {v}' for name, v in machine.versions.items())}"
     yield f"Slide:    {slide}, {comparison.width} × {comparison.height} px, from {source}"
-    yield f"Networks: {' and '.join(comparison.networks)}, with {weights}"
+    yield f"Networks: {networks}"
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:

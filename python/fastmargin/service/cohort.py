@@ -5,12 +5,9 @@ import dataclasses
 import functools
 import itertools
 import os
-import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
-
-from tqdm import tqdm
 
 import fastmargin as fm
 from fastmargin.duv.many import default_in_flight, in_order
@@ -23,13 +20,13 @@ from fastmargin.service.archive import Archive
 from fastmargin.service.inbox import Version
 from fastmargin.service.listing import Listed, is_many, list_slides
 from fastmargin.service.outcomes import Classified, Failed, Outcome
+from fastmargin.service.progress import Progress
 from fastmargin.service.summary import Row, Summary, row_of, summary_csv
 from fastmargin.service.task import Task, changed, open_classifier, perform
 
 Source: TypeAlias = str | os.PathLike[str]
 _Performed: TypeAlias = Generator[tuple[Task, tuple[Classified, str] | Exception], None, None]
 
-_LOG_EVERY_S = 30  # between lines of progress, where standard error is no terminal
 _NEUTRAL = ("threads", "gpu_memory_mb")  # options that a later run may change
 
 
@@ -130,7 +127,7 @@ class _Run:
         self._slides, self._options, self._archive = slides, options, archive
         self._on_slide = on_slide or (lambda outcome: None)
         self._claimed: dict[int, Path] = {}
-        self._bar: tqdm | None = None
+        self._progress: Progress | None = None
         self.rows: dict[int, Row] = {}
         self.reused = 0
 
@@ -163,16 +160,15 @@ class _Run:
             yield Task(index, slide, version, self._options, folder, self._archive is not None)
 
     def complete(self, performed: _Performed, *, progress: bool) -> None:
-        pace = {} if _is_terminal() else {"delay": _LOG_EVERY_S, "mininterval": _LOG_EVERY_S}
-        count = {"total": len(self._slides), "initial": len(self.rows), "unit": "slide"}
+        if progress:
+            self._progress = Progress(len(self.rows), len(self._slides))
         try:
-            with (
-                tqdm(**count, **pace, smoothing=0.02, disable=not progress) as self._bar,
-                contextlib.closing(performed),
-            ):
+            with contextlib.closing(performed):
                 for task, output in performed:
                     self._settle(task.index, self._outcome(task, output))
         finally:
+            if self._progress:
+                self._progress.close()
             for folder in self._claimed.values():
                 release_folder(folder)
 
@@ -200,12 +196,8 @@ class _Run:
         self.rows[index] = row_of(self._slides[index], outcome)
         if folder := self._claimed.pop(index, None):
             release_folder(folder)
-        bar = self._bar
-        is_drawn = bar is not None and not bar.disable and _is_terminal()
-        with tqdm.external_write_mode() if is_drawn else contextlib.nullcontext():
+        with self._progress.step() if self._progress else contextlib.nullcontext():
             self._on_slide(outcome)
-        if bar is not None:
-            bar.update()
 
 
 def _version(slide: Listed) -> Version:
@@ -216,7 +208,3 @@ def _version(slide: Listed) -> Version:
     except OSError as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
         raise InputError(f"{slide.path}: {cause}") from error
-
-
-def _is_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
