@@ -91,7 +91,15 @@ std::shared_ptr<T[]> allocate(int64_t count, Device device, void* stream) {
   void* data = nullptr;
   check(cudaMallocFromPoolAsync(&data, count * sizeof(T), memory_pool(device),
                                 static_cast<cudaStream_t>(stream)));
-  return {static_cast<T*>(data), [](T* done) { cudaFree(done); }};
+  const auto release = [device](T* done) {
+    try {
+      const DeviceScope owner(device);  // or freeing would start a context on the current device
+      cudaFree(done);
+    } catch (const DeviceError&) {
+      // CUDA has shut down or failed, and taken the memory with it.
+    }
+  };
+  return {static_cast<T*>(data), release};
 }
 
 inline void wait(Device device, void* stream) {

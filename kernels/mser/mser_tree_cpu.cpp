@@ -74,16 +74,22 @@ class Seam {
   uint32_t near_ = kNone, far_ = kNone, joined_near_ = kNone, joined_far_ = kNone;
 };
 
+// A small image gets lower tiles, so that every thread has one.
+int64_t strips_for(const Gray& gray, int64_t tiles_across, int threads) {
+  const int64_t wanted = ceil_div(threads, tiles_across * std::max<int64_t>(gray.images, 1));
+  return std::max(ceil_div(gray.height, kTileSide), std::min(wanted, gray.height / 64));
+}
+
 // Until the last step, a root's parent is kNone.
 class Forest {
  public:
   Forest(const Gray& gray, int threads)
       : gray_(gray),
-        rows_{gray.height, ceil_div(gray.height, kTileSide)},
+        threads_(threads_for(gray.pixels() * kBytesPerPixel, threads)),
         columns_{gray.width, ceil_div(gray.width, kTileSide)},
+        rows_{gray.height, strips_for(gray, columns_.parts, threads_)},
         tiles_(gray.images * rows_.parts * columns_.parts),
-        firsts_(tiles_.size() + 1),
-        threads_(threads_for(gray.pixels() * kBytesPerPixel, threads)) {}
+        firsts_(tiles_.size() + 1) {}
 
   void build(uint32_t least_area, Tree& tree) {
     sweep_tiles(least_area);
@@ -158,11 +164,11 @@ class Forest {
   }
 
   const Gray gray_;
-  const Partition rows_, columns_;
+  const int threads_;
+  const Partition columns_, rows_;
   std::vector<Tile> tiles_;
   std::vector<uint32_t> firsts_;  // where each tile's nodes start
   Node* nodes_ = nullptr;
-  const int threads_;
 };
 
 }  // namespace

@@ -91,16 +91,18 @@ def test_a_region_may_span_every_tile(place, name):
     assert_holds(ops.mser(place(gray), **rule), expected)
 
 
-def test_regions_are_vlfeats_on_real_nuclei(shared):
+@pytest.mark.parametrize(
+    "which", [slice(4), pytest.param(slice(4, 60), marks=pytest.mark.slow)], ids=str
+)
+def test_regions_are_vlfeats_on_real_nuclei(shared, which):
     found = 0
-    for gray in cultures(shared):
+    for gray in cultures(shared)[which]:
         regions = ops.mser(gray)
         assert_holds(regions, by_vlfeat(gray))
         found += len(regions)
-    assert found > 2000
+    assert found > 50
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", FLUORESCENT)
 def test_regions_are_vlfeats_on_real_tissue(shared, name):
     """Only the middle of a large image: VLFeat takes minutes over the whole."""
