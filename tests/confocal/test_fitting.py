@@ -153,6 +153,12 @@ def test_a_faulty_site_is_not_fitted_to_and_counts_as_wrong(sites_table, caplog)
     assert list(found.methods) == ["published", "cut_by_site", "tree_by_site"]
 
 
+def test_the_tree_is_also_scored_without_the_rules_on_flaws(sites_table):
+    method = fm.confocal.evaluate(sites_table, folds=3, min_lumen_um2=10_000).methods["published"]
+    assert method.by_diagnosis["duct"]["indeterminate"] == 2  # the third's lumen is larger
+    assert (method.figures.specificity, method.tree_alone.specificity) == (pytest.approx(7 / 9), 1)
+
+
 def test_every_unusable_row_is_listed_before_any_is_measured(sites_table):
     from PIL import Image
 

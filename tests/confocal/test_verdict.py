@@ -70,6 +70,7 @@ FAULTS = {
     "lost tile": ("partly_blank", lambda image: half(image, 0 * image)),
     "overexposed": ("saturated", lambda image: degraded(image, gain=5.5)),
     "clipped low": ("saturated", lambda image: degraded(image, gain=3, ceiling=145)),
+    "black level": ("clipped_black", lambda image: degraded(image, offset=-110)),
     "defocused": ("out_of_focus", lambda image: degraded(image, blur=5, noise=3)),
     "tilted": ("out_of_focus", lambda image: half(image, degraded(image, blur=6, noise=3))),
     "underexposed": ("dim", lambda image: degraded(image, gain=0.12)),
@@ -97,7 +98,7 @@ def test_noise_alone_would_pass_the_tree_as_benign(site):
     kind=st.sampled_from(["invasive", "cribriform"]),
     blur=st.floats(0, 12),
     gain=st.floats(-3.5, 1.8).map(math.exp),
-    offset=st.floats(-60, 120),
+    offset=st.floats(-130, 120),
     noise=st.floats(0, 30),
 )
 def test_no_degradation_makes_a_tumour_benign(site, kind, blur, gain, offset, noise):
@@ -125,6 +126,10 @@ def leaking(image, gap=6):
     image[500 - gap // 2 : 500 + gap // 2, 545:620] = drawn.BACKGROUND
 
 
+def faint(image):
+    drawn.ellipse(image, 500, 500, 200, level=88)
+
+
 def thick(image):
     drawn.ring(image, 500, 500, 260, 40)
 
@@ -134,7 +139,7 @@ def cut_off(image):
 
 
 @pytest.mark.parametrize(
-    "draw", [solid, broken_ring, leaking, lambda image: leaking(image, 40), thick, cut_off]
+    "draw", [solid, broken_ring, leaking, lambda image: leaking(image, 40), faint, thick, cut_off]
 )
 def test_a_structure_that_could_hide_lumens_rules_out_benign(site, draw):
     draw(image := drawn.stroma(site))

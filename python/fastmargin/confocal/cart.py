@@ -30,7 +30,7 @@ def fit_tree(inputs: Floats, malignant: NDArray[np.bool_], names: Sequence[str])
         min_samples_split=LEAST_TO_SPLIT, min_samples_leaf=_LEAST_IN_LEAF, random_state=0
     )
     nodes = grown.fit(inputs, malignant).tree_
-    reached = grown.decision_path(inputs).toarray().astype(bool).T
+    reached = grown.decision_path(inputs).astype(bool).toarray().T
     splits = _without_repeats(nodes, reached, inputs)
 
     def build(index: int) -> Node:

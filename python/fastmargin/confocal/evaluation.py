@@ -15,7 +15,7 @@ from fastmargin.confocal.cohort import Entry, measure_entries, read_entries
 from fastmargin.confocal.image import thread_count
 from fastmargin.confocal.measurement import SCHEMA_VERSION, Site
 from fastmargin.confocal.model import PUBLISHED
-from fastmargin.confocal.parameters import LUMEN_COUNT, STD_IND
+from fastmargin.confocal.parameters import LUMEN_COUNT, STD_IND, Floats
 from fastmargin.confocal.settings import Settings
 from fastmargin.confocal.statistics import ParameterFigures, rank_parameters
 from fastmargin.confocal.tree import Node, paper_tree
@@ -32,6 +32,7 @@ _SURE = 1e9  # beyond any distance from a cut, in µm
 @dataclass(frozen=True)
 class Method:
     figures: BinaryFigures  # an indeterminate site counts as wrong, whatever its label
+    tree_alone: BinaryFigures  # as the paper scores: flaws do not rule out benign
     verdicts: tuple[Verdict, ...]  # of each site
     by_diagnosis: dict[str, dict[str, int]]  # how many sites got each label
 
@@ -50,7 +51,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         methods = {
-            name: vars(method.figures) | {"by_diagnosis": method.by_diagnosis}
+            name: vars(method.figures)
+            | {"tree_alone": method.tree_alone, "by_diagnosis": method.by_diagnosis}
             for name, method in self.methods.items()
         }
         kept = {key: getattr(self, key) for key in ("settings", "synthetic", "parameters", "tree")}
@@ -147,18 +149,23 @@ class _Cases:
     ) -> Method:
         """Each tree comes with its training pixel size, and the sites that it is tested on."""
         verdicts: dict[int, Verdict] = {}
-        scores = np.empty(len(self.sites))
+        leaves, scores = np.empty(len(self.sites), object), np.empty(len(self.sites))
         for tree, trained_um, test in trees:
             for i in test.tolist():
-                verdicts[i] = judge(self.sites[i], self.pixel_um[i], tree, trained_um)
-                scores[i] = score(tree, self.sites[i])
+                site = self.sites[i]
+                verdicts[i] = judge(site, self.pixel_um[i], tree, trained_um)
+                leaves[i], scores[i] = tree.decide(site.values), score(tree, site)
         ordered = tuple(verdicts[i] for i in range(len(self.sites)))
-        labels = np.array([verdict.label for verdict in ordered])
+        labels = np.array([verdict.label for verdict in ordered], object)
+        figures = self._figures(labels, scores)
+        alone = figures if np.array_equal(labels, leaves) else self._figures(leaves, scores)
+        return Method(figures, alone, ordered, _by_diagnosis(self.entries, ordered))
+
+    def _figures(self, labels: NDArray[Any], scores: Floats) -> BinaryFigures:
         undecided = labels == "indeterminate"
         called = np.where(undecided, ~self.malignant, labels == "malignant")
         scores = np.where(undecided | np.isnan(scores), np.where(called, _SURE, -_SURE), scores)
-        figures = binary_figures(self.malignant, called, scores, self.patients, self.seed)
-        return Method(figures, ordered, _by_diagnosis(self.entries, ordered))
+        return binary_figures(self.malignant, called, scores, self.patients, self.seed)
 
 
 def _margin(tree: Node, site: Site) -> float:

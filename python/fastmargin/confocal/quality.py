@@ -10,6 +10,7 @@ _SAMPLE_UM = 1.5
 _BLOCKS = 4  # to a side
 _FAULTY_BLOCKS_ALLOWED = 2  # a large lumen or fat cell is as empty as a fault
 _SATURATED_SHARE = 0.1
+_BLACK_SHARE = 0.75  # a black level set too high hides walls and faint nuclei
 _LEAST_SHARPNESS = 0.72  # tissue's is about 1, and falls to this under a blur of about 2 µm
 _LEAST_CONTRAST = 5  # in MSER's deltas
 _NOISE_ONLY, _LEAST_SIGNAL_TO_NOISE = 2, 4  # white noise alone gives about 1
@@ -39,7 +40,8 @@ def pixel_flaw(field: Gray, pixel_um: float, delta: int) -> str | None:
         "dim": ~blank & (peak < _LEAST_CONTRAST * delta),
     }
     if np.any(list(faults.values()), axis=0).sum() <= _FAULTY_BLOCKS_ALLOWED:
-        return "inverted" if is_inverted else None
+        is_clipped = np.count_nonzero(field <= _FAINTEST) > _BLACK_SHARE * field.size
+        return "inverted" if is_inverted else "clipped_black" if is_clipped else None
     worst = max(faults, key=lambda name: int(faults[name].sum()))
     return "inverted" if is_inverted and worst != "saturated" else worst
 

@@ -6,12 +6,13 @@ from numpy.typing import NDArray
 from fastmargin.confocal._imaging import cv2
 from fastmargin.confocal.image import Gray, gray_counts
 
-# The bits of a wall map. WALL is the paper's threshold. STAINED is a second opinion that rests
-# on neither the equalisation nor that threshold, and so shows where they have failed.
+# The bits of a wall map. WALL is the paper's threshold. STAINED is a more lenient opinion that
+# rests on neither the equalisation nor that threshold, and so shows where they have failed.
 WALL, STAINED = np.uint8(1), np.uint8(2)
 
 _CLAHE_CLIP, _CLAHE_TILES = 3.55, (8, 8)  # the defaults of MATLAB's adapthisteq
 _DARKEST_SHARE = 0.005
+_FAINT = 0.6  # of a wall's least brightness: what is this far above the field's median is stained
 
 
 def wiener(field: Gray) -> Gray:
@@ -34,11 +35,13 @@ def map_walls(
     """Fill in the field's wall map, and return the threshold: the given one, or else ours."""
     smooth = wiener(field)
     enhanced = np.asarray(cv2.createCLAHE(_CLAHE_CLIP, _CLAHE_TILES).apply(smooth), np.uint8)
-    darkest = _quantile(gray_counts(smooth), _DARKEST_SHARE)
+    counts = gray_counts(smooth)
+    darkest, usual = _quantile(counts, _DARKEST_SHARE), _quantile(counts, 0.5)
     nuclear = _quantile(gray_counts(smooth, nuclei), 0.5) if nuclei.any() else 255
-    stained = smooth > int(darkest + brightness * (nuclear - darkest))
+    bright = int(darkest + brightness * (nuclear - darkest))
     if threshold is None:
-        threshold = _best_match(enhanced, stained)
+        threshold = _best_match(enhanced, smooth > bright)
+    stained = smooth > min(bright, int(usual + _FAINT * brightness * (nuclear - usual)))
     out[...] = (enhanced > threshold).view(np.uint8) * WALL + stained.view(np.uint8) * STAINED
     return threshold
 
@@ -47,8 +50,8 @@ def _quantile(counts: NDArray[np.float64], share: float) -> int:
     return int(np.searchsorted(counts.cumsum(), share * counts.sum()))
 
 
-def _best_match(enhanced: Gray, stained: NDArray[np.bool_]) -> int:
-    """The threshold that disagrees with `stained` on the fewest pixels; the middle of a tie."""
-    errors = (2 * gray_counts(enhanced, stained) - gray_counts(enhanced)).cumsum()
+def _best_match(enhanced: Gray, bright: NDArray[np.bool_]) -> int:
+    """The threshold that disagrees with `bright` on the fewest pixels; the middle of a tie."""
+    errors = (2 * gray_counts(enhanced, bright) - gray_counts(enhanced)).cumsum()
     best = np.flatnonzero(errors == errors.min())
     return int(best[len(best) // 2])

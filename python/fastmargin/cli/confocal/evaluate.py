@@ -1,10 +1,9 @@
 """Rank the parameters, and cross-validate the trees by site and by patient."""
 
 import argparse
-import json
+import functools
 
 import fastmargin as fm
-from fastmargin.cli import common
 from fastmargin.cli.confocal import options
 from fastmargin.cli.settings import add_settings, given_settings
 from fastmargin.confocal.settings import Settings
@@ -21,10 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.report.confocal import sentences, studies
 
-    output, overwrite = arguments.output, arguments.overwrite
-    if output is not None:
-        studies.require_room(arguments.table, "evaluation", output, overwrite=overwrite)
-    evaluation = fm.confocal.evaluate(
+    work = functools.partial(
+        fm.confocal.evaluate,
         arguments.table,
         folds=arguments.folds,
         seed=arguments.seed,
@@ -33,11 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
         **options.reading(arguments),
         **given_settings(arguments, Settings),
     )
-    if arguments.json:
-        options.say(json.dumps(evaluation.to_dict()))
-    else:
-        options.say(*sentences.evaluation_lines(evaluation))
-    if output is not None:
-        folder = studies.write_evaluation(evaluation, output, overwrite=overwrite)
-        common.announce("Report", folder / "report.html", aside=arguments.json)
-    return 0
+    return options.study(
+        arguments, "evaluation", work, sentences.evaluation_lines, studies.write_evaluation
+    )

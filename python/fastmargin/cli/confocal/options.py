@@ -5,13 +5,15 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import fastmargin as fm
 from fastmargin.cli import common
 
 if TYPE_CHECKING:
-    from fastmargin.confocal import Measurement, Result
+    from fastmargin.confocal import Evaluation, Measurement, Result, Tuning
+
+Study = TypeVar("Study", "Evaluation", "Tuning")
 
 _WORDS = "auto (the default) searches for ducts, none says that there are none, skip ignores them"
 
@@ -92,6 +94,27 @@ def each_image(arguments: argparse.Namespace, work: Callable[..., "Result | Meas
     if failures and len(arguments.images) > 1:
         print(f"fastmargin: {failures} of {len(arguments.images)} images failed", file=sys.stderr)
     return 1 if failures else 0
+
+
+def study(
+    arguments: argparse.Namespace,
+    name: str,
+    work: Callable[[], Study],
+    lines_of: Callable[[Study], list[str]],
+    write: Callable[..., Path],
+) -> int:
+    """Work through a table, print what was found, and write its files."""
+    from fastmargin.report.confocal.studies import require_room
+
+    output, overwrite = arguments.output, arguments.overwrite
+    if output is not None:
+        require_room(arguments.table, name, output, overwrite=overwrite)
+    found = work()
+    say(*([json.dumps(found.to_dict())] if arguments.json else lines_of(found)))
+    if output is not None:
+        folder = write(found, output, overwrite=overwrite)
+        common.announce("Report", folder / "report.html", aside=arguments.json)
+    return 0
 
 
 def say(*lines: str) -> None:

@@ -1,10 +1,9 @@
 """Sweep the MSER settings, for the area fraction that best parts tumour from normal tissue."""
 
 import argparse
-import json
+import functools
 
 import fastmargin as fm
-from fastmargin.cli import common
 from fastmargin.cli.confocal import options
 from fastmargin.cli.settings import add_settings, given_settings
 from fastmargin.confocal.settings import Settings
@@ -30,27 +29,18 @@ def run(arguments: argparse.Namespace) -> int:
     from fastmargin.confocal.tuning import DEFAULT_SWEEP
     from fastmargin.report.confocal import sentences, studies
 
-    output, overwrite = arguments.output, arguments.overwrite
-    if output is not None:
-        studies.require_room(arguments.table, "tuning", output, overwrite=overwrite)
     sweep: dict[str, list[float]] = {}
     for name, values in arguments.sweep or DEFAULT_SWEEP.items():
         sweep.setdefault(name, []).extend(values)
-    tuning = fm.confocal.tune(
+    work = functools.partial(
+        fm.confocal.tune,
         arguments.table,
         sweep,
         progress=True,
         **options.reading(arguments),
         **given_settings(arguments, Settings),
     )
-    if arguments.json:
-        options.say(json.dumps(tuning.to_dict()))
-    else:
-        options.say(*sentences.tuning_lines(tuning))
-    if output is not None:
-        folder = studies.write_tuning(tuning, output, overwrite=overwrite)
-        common.announce("Report", folder / "report.html", aside=arguments.json)
-    return 0
+    return options.study(arguments, "tuning", work, sentences.tuning_lines, studies.write_tuning)
 
 
 def _values(text: str) -> tuple[str, list[float]]:

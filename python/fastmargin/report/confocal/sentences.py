@@ -16,6 +16,7 @@ from fastmargin.report.wording import printable
 if TYPE_CHECKING:  # they import scikit-learn, which classifying does not need
     from fastmargin.confocal.evaluation import Evaluation
     from fastmargin.confocal.tuning import Tuning
+    from fastmargin.learning.metrics import BinaryFigures
 
 PUBLISHED_LIMITS = (
     "The published tree is valid only for its paper's staining (proflavine) and optics "
@@ -28,6 +29,7 @@ FLAWS = {
     "blank": "nothing stands out from the noise",
     "partly_blank": "part of the field is empty or missing",
     "saturated": "too many pixels are at the detector's limit",
+    "clipped_black": "most pixels are black, so faint nuclei and walls may have been cut off",
     "noisy": "the noise is too strong to tell nuclei from it",
     "out_of_focus": "the image is blurred",
     "dim": "nuclei stand out by too few grey levels; for 16 bits, check --white-level",
@@ -136,18 +138,25 @@ def tree_lines(node: Node) -> list[str]:
     return lines
 
 
-def evaluation_lines(evaluation: "Evaluation") -> list[str]:
-    lines = [f"{'':24}" + "".join(f"{name:>15}" for name in (*FIGURES, "indeterminate"))]
+def figure_rows(evaluation: "Evaluation") -> Iterator[tuple[str, "BinaryFigures"]]:
     for name, method in evaluation.methods.items():
-        figures = "".join(f"{getattr(method.figures, key):15.2f}" for key in FIGURES)
-        undecided = sum(verdict.label == "indeterminate" for verdict in method.verdicts)
-        lines.append(f"{METHODS[name]:24}{figures}{undecided:15}")
+        yield METHODS[name], method.figures
+        if method.tree_alone is not method.figures:
+            yield "  with flaws ignored", method.tree_alone
+
+
+def evaluation_lines(evaluation: "Evaluation") -> list[str]:
+    lines = [f"{'':24}" + "".join(f"{name:>13}" for name in FIGURES)]
+    for title, figures in figure_rows(evaluation):
+        lines.append(f"{title:24}" + "".join(f"{getattr(figures, key):13.2f}" for key in FIGURES))
     return lines + evaluation_notes(evaluation) + [SYNTHETIC] * evaluation.synthetic
 
 
 def evaluation_notes(evaluation: "Evaluation") -> list[str]:
+    flaws = Counter(site.flaws[0] for site in evaluation.sites if site.flaws)
+    flawed = "".join(f", {count:,} with {flaw}" for flaw, count in flaws.most_common())
     notes = [
-        f"{len(evaluation.sites):,} sites. An indeterminate one counts as wrong.",
+        f"{len(evaluation.sites):,} sites{flawed}. An indeterminate one counts as wrong.",
         "By site, a patient's other sites stay in the training set, which flatters the figures.",
     ]
     if "cut_by_patient" not in evaluation.methods:
