@@ -105,7 +105,8 @@ def complain(error: Exception, about: str | None = None) -> None:
     message = describe(error).message
     if about is not None and not message.startswith(about):
         message = f"{about}: {message}"
-    print(f"fastmargin: error: {printable(message)}", file=sys.stderr)
+    lines = map(printable, message.split("\n  "))  # several problems come one to a line
+    print("fastmargin: error:", "\n  ".join(lines), file=sys.stderr)
 
 
 def announce(what: str, path: object, *, aside: bool = False) -> None:
