@@ -10,7 +10,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmargin
-from fastmargin.cli import bench, classify, demo, doctor, evaluate, oct, pack, train, watch, worker
+from fastmargin.cli import (
+    bench,
+    classify,
+    compile,
+    demo,
+    doctor,
+    evaluate,
+    oct,
+    pack,
+    train,
+    watch,
+    worker,
+)
 from fastmargin.cli.common import add_commands, complain
 
 
@@ -28,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 0 when all the work was done, whatever the verdicts."""
     parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
-    add_commands(parser, classify, watch, worker, train, evaluate, pack, demo, bench, doctor, oct)
+    add_commands(
+        parser, classify, watch, worker, train, evaluate, pack, compile, demo, bench, doctor, oct
+    )
     arguments = parser.parse_args(argv)
 
     logging.basicConfig(format="fastmargin: %(message)s")

@@ -32,7 +32,8 @@ class Assessment:
     ) -> None:
         grid, patch_size = pipeline.lay_grid(slide, made.settings)
         self._answers = _Answers(grid.shape, predictor, watch)
-        self.job = Job(grid, patch_size, made.settings, self._answers.predict, watch)
+        on_gpu = made.trees_device != "cpu"
+        self.job = Job(grid, patch_size, made.settings, self._answers.predict, watch, on_gpu)
         self._slide, self._predictor, self._appearance = slide, predictor, appearance
         self._provenance = made.of_slide(slide)
 

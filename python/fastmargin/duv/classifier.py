@@ -65,7 +65,7 @@ class Classifier:
     ) -> None:
         self.model = as_model(model)
         plan = choose(device, engine, precision, self.model.allowed_arithmetic)
-        trees = Trees(self.model.trees)
+        trees = Trees(self.model.trees, plan.device)
         backend = open_backend(
             plan,
             threads,
@@ -86,6 +86,7 @@ class Classifier:
             device=str(backend.plan.device),
             engine=backend.plan.engine,
             precision=backend.plan.precision,
+            trees_device=trees.device,
             threads=backend.threads,
             versions=versions(),
         )
@@ -94,7 +95,9 @@ class Classifier:
         except BaseException:
             self.close()
             raise
-        logger.info("ready on %s with %s in %s", plan.device, backend.plan.engine, plan.precision)
+        logger.info(
+            "ready on %s with %s in %s", plan.device, backend.plan.engine, backend.plan.precision
+        )
 
     def classify(
         self,

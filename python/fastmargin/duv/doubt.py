@@ -10,6 +10,7 @@ from fastmargin.duv.result import Provenance, Result
 from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.learning.tree_directions import directions
 from fastmargin.learning.trees import Trees
+from fastmargin.ops.arrays import Array
 
 # Every feature is moved at once by this many times its typical rounding error, each the way that
 # the trees feel most. Some trees use a feature the other way, so the log-odds get slack as well,
@@ -23,9 +24,11 @@ class Predictor:
     def __init__(self, trees: Trees, model: bytes, feature_error: float) -> None:
         """`feature_error` is relative to the features' norm. With 0, nothing is in doubt."""
         self.trees, self._slack = trees, _SLACK * feature_error
-        self._push = directions(model) * (_REACH * feature_error) if feature_error else None
+        self._push = None
+        if feature_error:
+            self._push = trees.place(directions(model) * (_REACH * feature_error))
 
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, features: Array) -> NDArray[np.float32]:
         probability = self.trees(features)
         if self._push is None:
             return np.stack([probability] * 3, 1)

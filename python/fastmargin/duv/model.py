@@ -70,6 +70,7 @@ class Training:
     device: str
     engine: str
     precision: str
+    trees_device: str
     versions: dict[str, str]
     tuning: Tuning | None
     agreement: dict[str, Agreement]  # by arithmetic, such as "onednn-int8"

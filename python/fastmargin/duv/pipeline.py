@@ -64,7 +64,7 @@ def lay_grid(slide: Extent, settings: Settings) -> tuple[ops.Grid, int]:
 
 def survey(slide: Slide, backend: Backend, job: Job, *, orientations: int = 1) -> Survey:
     """Sweep the whole slide, a band at a time."""
-    bands = _timed(slide.bands(job.grid.y_edges.tolist(), backend.decoders), job)
+    bands = _timed(backend.bands(slide, job), job)
     with device_errors(), contextlib.closing(bands), contextlib.ExitStack() as held:
         ahead = _read_ahead(bands, backend, job)
         with backend.turn(job):

@@ -73,6 +73,7 @@ class Provenance:
     device: str
     engine: str
     precision: str  # of the features; the importance map is always fp32
+    trees_device: str = "cpu"
     isa: str = field(default_factory=ops.active_isa)
     threads: int
     versions: dict[str, str]

@@ -72,6 +72,7 @@ class Study:
             raise InputError(f"the table must be a path, not {type(table).__name__}")
         # A cluster's devices are not this machine's.
         self.plan = choose(*(("auto",) * 3 if scheduler else (device, engine, precision)))
+        self.trees_device = trees.trees_device(self.plan.device)
         self.is_calibrated = precision in ("int8", "fp8")
         if scheduler and self.is_calibrated:
             raise InputError(f"{precision} is calibrated on this machine, so it takes no scheduler")
@@ -128,12 +129,15 @@ class Study:
                     f"{self.cohort.source}: no cell with enough tissue is labelled {name}{among}"
                 )
         taught = [(self.keys[k], each.tobytes()) for k, each in zip(cases, labels, strict=True)]
-        key = key_of("trees", taught, self.plan.device.type)
+        key = key_of("trees", taught, self.trees_device)
         if kept := self.cache.get(key):
             return kept["trees"].tobytes()
         with tqdm(desc=title, total=trees.ROUNDS, unit="tree", disable=self.hidden) as bar:
             fitted = trees.fit_trees(
-                *self._examples(cases), threads=self.threads, after_round=bar.update
+                *self._examples(cases),
+                threads=self.threads,
+                device=self.trees_device,
+                after_round=bar.update,
             )
         self.cache.put(key, {"trees": np.frombuffer(fitted, np.uint8)})
         return fitted

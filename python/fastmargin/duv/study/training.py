@@ -56,6 +56,7 @@ def train(
             device=made.device,
             engine=made.engine,
             precision=made.precision,
+            trees_device=study.trees_device,
             versions=versions(),
             tuning=tuning,
             agreement=agreement,
