@@ -14,6 +14,7 @@ from fastmargin.cli import (
     bench,
     classify,
     compile,
+    confocal,
     demo,
     doctor,
     evaluate,
@@ -40,9 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 0 when all the work was done, whatever the verdicts."""
     parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
-    add_commands(
-        parser, classify, watch, worker, train, evaluate, pack, compile, demo, bench, doctor, oct
-    )
+    main_job = classify, watch, worker, train, evaluate, pack, compile, demo
+    add_commands(parser, *main_job, bench, doctor, oct, confocal)
     arguments = parser.parse_args(argv)
 
     logging.basicConfig(format="fastmargin: %(message)s")

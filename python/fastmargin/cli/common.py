@@ -68,6 +68,15 @@ def compute_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in ("device", "precision", "engine", "threads")}
 
 
+def add_training_compute_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("computing")
+    group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    group.add_argument("--precision", default="auto", help="auto, fp32 or bf16")
+    group.add_argument(
+        "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
+    )
+
+
 def add_channels_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channels",

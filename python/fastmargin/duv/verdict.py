@@ -80,7 +80,7 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
 
 
 def score_of(patches: Patches, rule: str) -> float:
-    votes = {
+    votes: dict[str, np.ndarray] = {
         "fusion": patches.malignant & patches.important,
         "majority": patches.malignant,
         "mean": patches.probability,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -74,12 +75,12 @@ def binary_figures(
         for kept in (True, right)
     )
 
-    def figures(draws: Floats) -> Floats:
+    def figures(draws: NDArray[Any]) -> Floats:
         return np.append(_ratio(hits @ draws, cases @ draws), area(draws[patient]))
 
     found = figures(np.ones(len(names)))
     random, even = np.random.default_rng(seed), np.ones(len(names)) / len(names)
-    drawn = np.array([figures(1.0 * random.multinomial(len(even), even)) for _ in range(RESAMPLES)])
+    drawn = np.array([figures(random.multinomial(len(even), even)) for _ in range(RESAMPLES)])
     sizes = np.stack([cases.sum(1), (cases > 0).sum(1)], 1)
     sizes = np.vstack([sizes, sizes[1:].min(0)])  # an AUC is as sure as its smaller class
     intervals = {

@@ -10,6 +10,7 @@ import timm
 import torch
 from torch import nn
 
+import fastmargin
 from fastmargin.errors import WeightsError
 from fastmargin.networks.grad_cam import GradCamPlusPlus
 from fastmargin.networks.weights import Weights, config
@@ -43,6 +44,10 @@ def feature_network(weights: Weights) -> Network:
 def importance_network(weights: Weights) -> Network:
     """Overviews to their Grad-CAM++ maps."""
     return _network(weights, GradCamPlusPlus(_load(weights, with_classifier=True), weights.name))
+
+
+def versions() -> dict[str, str]:
+    return {module.__name__: str(module.__version__) for module in (fastmargin, torch, timm)}
 
 
 def _network(weights: Weights, module: nn.Module) -> Network:

@@ -31,11 +31,23 @@ class Weights:
     def published(cls, name: str) -> Self:
         """From the Hugging Face cache. The hub is asked only if they are not there."""
         repository = config(name).hf_hub_id
+        if not repository and config(name).url:
+            raise WeightsError(
+                f"timm publishes {name} only as a pickle, which is never read here. Convert it "
+                'once, and give that file (--weights): python -c "import timm, safetensors.torch '
+                f"as s; s.save_model(timm.create_model('{name}', pretrained=True), "
+                "'weights.safetensors')\""
+            )
         if not repository:
             raise WeightsError(f"timm publishes no weights for {name}; give a weights file")
         cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
         file = cached if isinstance(cached, str) else _download(name, repository)
         return cls.of_bytes(name, read_weights_file(file))
+
+    @classmethod
+    def initial(cls, name: str, file: str | os.PathLike[str] | None) -> Self:
+        """From the user's file, or with none the published ones."""
+        return cls.published(name) if file is None else cls.of_bytes(name, read_weights_file(file))
 
 
 def read_weights_file(file: str | os.PathLike[str]) -> bytes:
@@ -76,8 +88,9 @@ def _download(name: str, repository: str) -> str:
             url = f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
             raise WeightsError(
                 f"cannot download the weights of {name} ({type(error).__name__}). Check the "
-                f"connection, or fetch {url} elsewhere and give that file (--feature-weights or "
-                "--importance-weights to train, --weights to classify), or train with another one"
+                f"connection, or fetch {url} elsewhere and give that file (--weights; for "
+                "`fastmargin train`, --feature-weights or --importance-weights), or train with "
+                "another network"
             ) from error
         finally:
             huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = before

@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING
 from fastmargin._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from fastmargin.report import oct
+    from fastmargin.report import confocal, oct
     from fastmargin.report.evaluation_files import write_evaluation
     from fastmargin.report.files import write_report
     from fastmargin.report.wording import summarize
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
+        confocal=None,
         oct=None,
         write_evaluation="evaluation_files",
         write_report="files",
         summarize="wording",
     )
 
-__all__ = ["oct", "summarize", "write_evaluation", "write_report"]
+__all__ = ["confocal", "oct", "summarize", "write_evaluation", "write_report"]

@@ -1,6 +1,5 @@
 """An evaluation's page, JSON and table."""
 
-import contextlib
 import csv
 import dataclasses
 import io
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastmargin.errors import InputError
-from fastmargin.io.atomic import atomic_write, make_folder, require_writable
+from fastmargin.io.file_sets import require_all_writable, write_all
 from fastmargin.report import evaluation as words
 from fastmargin.report.exports import spreadsheet_text
 from fastmargin.report.html import data_url, render
@@ -28,9 +27,7 @@ _LISTED = 500
 
 
 def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
-    make_folder(directory)
-    for name in _FILES:
-        require_writable(Path(directory, name), overwrite=overwrite)
+    require_all_writable(directory, _FILES, overwrite=overwrite)
 
 
 def write_evaluation(
@@ -39,11 +36,7 @@ def write_evaluation(
     """Write evaluation.html, .json and .csv, and give the first. Misjudged slides are read again."""
     require_room(directory, overwrite=overwrite)
     contents = _page(found), json.dumps(found.to_dict()).encode() + b"\n", _table(found)
-    with contextlib.ExitStack() as pending:
-        for name, data in zip(_FILES, contents, strict=True):
-            file = pending.enter_context(atomic_write(Path(directory, name)))
-            file.write(data)
-            file.flush()
+    write_all(directory, dict(zip(_FILES, contents, strict=True)))
     return Path(directory, _FILES[0])
 
 

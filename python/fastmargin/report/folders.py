@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fastmargin.errors import OutputError
-from fastmargin.io.atomic import atomic_write, make_folder, output_errors
+from fastmargin.io.atomic import make_folder, output_errors
+from fastmargin.io.file_sets import write_all
 
 # Says whose folder this is, by a hash, so that a folder that is passed on gives no path away.
 OWNER_FILE = ".fastmargin-slide"
@@ -74,11 +75,7 @@ def write_folder(
 ) -> Path:
     """No file appears, or is replaced, until all have been written. The first appears last."""
     folder = claim_folder(directory, name, identity, overwrite=overwrite)
-    with contextlib.ExitStack() as pending:
-        for file_name, data in files.items():
-            file = pending.enter_context(atomic_write(folder / file_name))
-            file.write(data)
-            file.flush()
+    write_all(folder, files)
     return folder
 
 

@@ -40,12 +40,7 @@ def add_training_options(parser: argparse.ArgumentParser, but: Collection[str] =
     add_reading_options(parser)
     add_settings(parser, "settings, stored in the model", Settings, but)
     add_settings(parser, "training", Schedule)
-    group = parser.add_argument_group("computing")
-    group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    group.add_argument("--precision", default="auto", help="auto, fp32 or bf16")
-    group.add_argument(
-        "--threads", type=int, metavar="N", help="CPU threads; by default, all cores"
-    )
+    common.add_training_compute_options(parser)
 
 
 def training_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -163,15 +163,17 @@ class Study:
             if seen.valid.any():
                 probability[seen.valid] = predict(np.ascontiguousarray(seen.features[:, 0]))
             image = self.cohort.cases[case]
+            grid, patch_size = image.lay_grid(settings)
             evidence = Evidence(
-                *image.lay_grid(settings),
+                grid=grid,
+                patch_size=patch_size,
                 pixel_size_um=image.pixel_size_um,
                 foreground=seen.foreground,
                 valid=seen.valid,
                 probability=probability,
                 heat=seen.heat,
                 contrast=seen.contrast,
-                likeness=appearance and appearance.compare(seen.texture),
+                likeness=appearance.compare(seen.texture) if appearance else None,
                 has_unwritten_space=seen.has_unwritten_space,
             )
             made = Provenance(

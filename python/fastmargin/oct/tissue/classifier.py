@@ -14,6 +14,7 @@ from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import default_modes
 from fastmargin.errors import ComputeError
 from fastmargin.learning.settings import from_keywords
+from fastmargin.networks.backbones import versions
 from fastmargin.oct.enface import EnFace
 from fastmargin.oct.scans import Source
 from fastmargin.oct.tissue import network, sub_images
@@ -76,7 +77,7 @@ class Classifier:
             engine=plan.engine,
             precision=plan.precision,
             threads=self._runner.threads,
-            versions=network.versions(),
+            versions=versions(),
         )
         timings = Timings(viewed - started, time.perf_counter() - viewed)
         return Result(found, view.oct_db[0], view.attenuation[0], provenance, timings)

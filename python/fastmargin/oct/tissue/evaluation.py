@@ -13,7 +13,8 @@ from fastmargin.errors import InputError
 from fastmargin.io import model_file
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import Fold, patient_folds
-from fastmargin.oct.tissue import figures, network
+from fastmargin.networks.backbones import versions
+from fastmargin.oct.tissue import figures
 from fastmargin.oct.tissue.classifier import Classifier
 from fastmargin.oct.tissue.cohort import Cohort, Examples, Specimen
 from fastmargin.oct.tissue.reading import Reading
@@ -111,7 +112,7 @@ def evaluate(
         scanner=examples.scanner,
         device=str(trainer.device),
         precision=trainer.precision,
-        versions=network.versions(),
+        versions=versions(),
     )
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from timm.models import ResNet, adapt_input_conv
 from torch import Tensor, nn
 
-import fastmargin
 from fastmargin.errors import InputError, ModelError, WeightsError
 from fastmargin.learning.placement import seeded
 from fastmargin.networks.backbones import feature_network
@@ -78,10 +77,6 @@ def augment(pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     pixels = torch.where(across, pixels.flip(-1), pixels)
     pixels = torch.where(down, pixels.flip(-2), pixels)
     return torch.where(diagonal, pixels.mT, pixels), labels
-
-
-def versions() -> dict[str, str]:
-    return {module.__name__: str(module.__version__) for module in (fastmargin, torch, timm)}
 
 
 def _create(settings: Settings) -> nn.Module:

@@ -17,7 +17,8 @@ from fastmargin.learning.checkpoints import weights_of
 from fastmargin.learning.placement import place
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import hold_out
-from fastmargin.networks.weights import Weights, read_weights_file
+from fastmargin.networks.backbones import versions
+from fastmargin.networks.weights import Weights
 from fastmargin.oct.tissue import network
 from fastmargin.oct.tissue.cohort import Cohort, Examples, count_classes
 from fastmargin.oct.tissue.model import Model, Normalization, Training
@@ -85,7 +86,7 @@ class Trainer:
         normalization = network.fit_normalization(training[0][:, 0])
 
         module = network.new_network(self.initial, settings, seed)
-        unseen = settings, self.schedule, normalization, network.versions()
+        unseen = settings, self.schedule, normalization, versions()
         curves = loop.fit(
             module,
             training,
@@ -106,7 +107,7 @@ class Trainer:
             synthetic=examples.synthetic,
             device=str(self.device),
             precision=self.precision,
-            versions=network.versions(),
+            versions=versions(),
         )
         weights = safetensors.torch.save(weights_of(module))
         return Model(settings, examples.scanner, normalization, record, weights)
@@ -142,10 +143,7 @@ def new_trainer(
 ) -> Trainer:
     """Whatever can be refused is refused here, before the long work."""
     placement, count = place(device, precision), thread_count(threads)
-    if weights is None:
-        initial = Weights.published(settings.network)
-    else:
-        initial = Weights.of_bytes(settings.network, read_weights_file(weights))
+    initial = Weights.initial(settings.network, weights)
     network.new_network(initial, settings, schedule.seed)
     if checkpoints:
         make_folder(checkpoints)
