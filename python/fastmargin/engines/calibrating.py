@@ -78,10 +78,10 @@ def _range(real: Tensor, noise: Tensor) -> Range:
     """
     if not real.isfinite().all():
         raise ComputeError("the network gave values that are not finite on the calibration patches")
-    low, high = real[0].amin(0).clamp(max=0), real[1].amax(0).clamp(min=0)
+    low, high = real[0].amin(0), real[1].amax(0)
     low = low.minimum(noise[0].amin(0).clamp(min=low.min()))
     high = high.maximum(noise[1].amax(0).clamp(max=high.max()))
-    return Range(_short(low) if low.any() else (), _short(high), _short(real[2].mean(0)))
+    return Range(_short(low) if low.min() < 0 else (), _short(high), _short(real[2].mean(0)))
 
 
 def _short(values: Tensor) -> tuple[float, ...]:

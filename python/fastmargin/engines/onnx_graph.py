@@ -68,7 +68,7 @@ class _MarkedConv(nn.Module):
         self.conv, self.weight = conv, nn.Parameter(conv.real_weight(), requires_grad=False)
         self.round_weight = _Pair(conv.scales, conv.stored.dtype)
         self.round_input = _Pair.of(conv.input_code)
-        self.round_residual = conv.residual_code and _Pair.of(conv.residual_code)
+        self.round_residual = None if conv.residual_code is None else _Pair.of(conv.residual_code)
 
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.round_residual is not None:

@@ -12,12 +12,12 @@ from torch import Tensor, fx
 
 from fastmargin.engines import fusion
 from fastmargin.engines.calibration import Calibration
-from fastmargin.engines.layers import ReluMaxPool
+from fastmargin.engines.layers import FusedConv, ReluMaxPool
 from fastmargin.engines.quantized_layers import Code, Format, QuantizedConv
 from fastmargin.errors import ModelError
 
 # At 0 the activations bear all the spread between channels, and at 1 the weights do.
-_BALANCE = 0.6
+_BALANCE = 0.7
 _QUIETEST = 0.01  # the least range that a channel is taken to have, beside the layer's widest
 _TINY = 1e-12
 
@@ -37,6 +37,7 @@ def quantize(
     channels = {node: len(conv.weight) for node, conv in convs.items()}
     channels |= {n.all_input_nodes[0]: c.weight.shape[1] * c.groups for n, c in convs.items()}
     seen = {node: _seen(calibration, node, count) for node, count in channels.items()}
+    offsets = {node: _centre(seen[node]) for node in coded if _is_shortcut(node, convs)}
     gains = _gains(network, coded, seen)
     codes = {node: _code(seen[node], gains[node], activations) for node in seen}
     for node in coded - convs.keys():  # a pool passes its input's code on
@@ -56,8 +57,8 @@ def quantize(
         rounded = _round_kernels(exact, weights)
         # What rounding the weights takes from the mean output goes back in through the bias.
         bias = ((exact - rounded).sum((2, 3)) * mean).sum(1) * scales
-        if conv.bias is not None:
-            bias += conv.bias / gains[node]
+        shift = (offsets.get(added[0], 0) if added else 0) - offsets.get(node, 0)
+        bias += (shift + (0 if conv.bias is None else conv.bias)) / gains[node]
 
         layer = QuantizedConv(conv, rounded, scales, bias, weights)
         layer.input_code = codes[source]
@@ -91,6 +92,23 @@ def _inputs(node: fx.Node) -> list[fx.Node]:
     return [argument for argument in node.args if isinstance(argument, fx.Node)]
 
 
+def _is_shortcut(node: fx.Node, convs: dict[fx.Node, FusedConv]) -> bool:
+    """It is only ever added, so its readers' biases can make up for an offset."""
+    return (
+        node in convs
+        and not convs[node].relu
+        and all(n in convs and n.args[0] is not node for n in node.users)
+    )
+
+
+def _centre(seen: _Seen) -> Tensor:
+    """Moves each channel's range to lie about zero, and gives what that took from it."""
+    middle = (seen.low + seen.high) / 2
+    for values in (seen.low, seen.high, seen.mean):
+        values -= middle
+    return middle
+
+
 def _seen(calibration: Calibration, node: fx.Node, channels: int) -> _Seen:
     if found := calibration.ranges.get(node.name):
         values = (found.low or (0.0,) * channels, found.high, found.mean)
@@ -118,7 +136,7 @@ def _gains(
 
 
 def _code(seen: _Seen, gain: Tensor, kind: Format) -> Code:
-    low, high = float((seen.low / gain).min()), float((seen.high / gain).max())
+    low, high = min(0, float((seen.low / gain).min())), max(0, float((seen.high / gain).max()))
     if kind.low < 0:
         return Code(kind, max(-low, high, _TINY) / kind.high, 0)
     scale = max(high - low, _TINY) / kind.high

@@ -101,7 +101,7 @@ class OneDnnInt8Conv(nn.Module):
             (1.0, 0, torch.float32) if target is None else (target.scale, target.zero, None)
         )
         rest = (conv.bias, *geometry, *output)
-        relu = ("relu" if conv.relu else "none", [], "")
+        relu: Any = ("relu" if conv.relu else "none", [], "")
         if residual is None:
             return cast(Tensor, onednn.qconv2d_pointwise.default(*operands, *rest, *relu))
 

@@ -64,7 +64,7 @@ class Runner:
 
         def fill(rows: slice) -> None:
             # Copied only where torch cannot take it as it is.
-            batch = torch.from_numpy(np.require(images[rows], requirements="CW"))
+            batch = torch.from_numpy(np.require(images[rows], requirements=("C", "W")))
             out[rows] = self._run(batch, prepare).numpy()
 
         if self._replay is None:
