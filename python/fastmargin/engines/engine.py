@@ -77,7 +77,8 @@ class Engine:
 
     def input_of(self, images: Tensor) -> Tensor:
         """Normalised images with the network's own channels, as its input."""
-        padded = self.new_input(len(images)).zero_()
+        shape = (*images.shape[:3], self.channels)
+        padded = torch.zeros(shape, dtype=self.dtype, device=self.plan.device)
         padded[..., : len(self.mean)] = images
         return padded
 

@@ -3,7 +3,8 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -16,10 +17,12 @@ from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.engines.torch_state import single_threaded_workers, thread_count
-from fastmargin.errors import InputError
+from fastmargin.errors import DeviceError, InputError
 
 # Pixels in a batch. Larger ones fall out of a core's cache, and fill a GPU no better.
 _CPU_PIXELS, _GPU_PIXELS = 4 * 224**2, 128 * 224**2
+
+T = TypeVar("T")
 
 
 class Runner:
@@ -43,8 +46,9 @@ class Runner:
         self._replay: Replay | None = None
         self._turn = threading.Lock()
         with contextlib.ExitStack() as self._held:
+            workers = single_threaded_workers(self.threads if on_cpu else 1)
+            self._workers = self._held.enter_context(workers)
             if on_cpu:
-                self._workers = self._held.enter_context(single_threaded_workers(self.threads))
                 self._workers.submit(self._engine.check, self._batch).result()
             else:
                 with building(plan.device):
@@ -73,6 +77,26 @@ class Runner:
             for rows in batches(len(images), self._batch, 1):
                 fill(rows)
         return out
+
+    def submit(
+        self,
+        image: NDArray[Any],
+        prepare: Callable[[Tensor], Tensor],
+        finish: Callable[[Tensor], T],
+    ) -> Future[T]:
+        """One image of any height and width, for a fully convolutional network.
+
+        `prepare` makes it into the input, and `finish` takes what it needs of the output. Both run
+        on the device, in a worker, and see no batch axis.
+        """
+        if self.plan.engine == "tensorrt":
+            raise DeviceError("TensorRT is compiled for one size of image; use engine auto")
+
+        def work() -> T:
+            pixels = torch.from_numpy(np.require(image, requirements="CW")).to(self.plan.device)
+            return finish(self._engine(self._engine.input_of(prepare(pixels)[None]))[0])
+
+        return self._workers.submit(work)
 
     def close(self) -> None:
         self._held.close()
