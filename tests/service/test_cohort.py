@@ -215,7 +215,7 @@ def test_progress_shows_the_time_left(run, put, monkeypatch):
     monkeypatch.setattr(progress, "LOG_EVERY_S", 0)
     _, out, err = run("in", "--json")
     assert [result["label"] for result in parsed(out)] == ["benign"] * 2
-    assert re.search(r"^1 of 2 slides, \d\d:\d\d left$", err, re.MULTILINE)
+    assert re.search(r"^2 of 2 slides, \d\d:\d\d left$", err, re.MULTILINE)
 
 
 def test_an_empty_folder_is_an_error(run):
@@ -268,6 +268,7 @@ def test_a_cluster_that_loses_a_worker_loses_no_slide(tiny_model, put, local_clu
     assert "lost the worker" in caplog.text
     assert sorted(seen) == sorted(Path("in").glob("*/scan.bmp"))
     assert labels(summary) == ["benign", "malignant", "failed"] * 8
+    assert all(row.error.startswith(row.file) for row in summary.failures)
     assert len(list(Path("out").glob("*/result.json"))) == 16
     here = classify_cohort("in", tiny_model, "out")
     assert (here.reused, [r.score for r in here.rows]) == (16, [r.score for r in summary.rows])

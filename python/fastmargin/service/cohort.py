@@ -176,6 +176,8 @@ class _Run:
         slide = self._slides[task.index]
         path = Path(slide.path)
         if isinstance(output, Exception):
+            if isinstance(output, InputError):  # a worker knows the file by its absolute path
+                output.args = (str(output).replace(task.slide.path, slide.path, 1),)
             return Failed(path, output)
         done, digest = output
         done = dataclasses.replace(

@@ -10,8 +10,21 @@ LOG_EVERY_S = 30
 
 
 class Progress:
+    """Its clock starts after the first slide, whose wait for the engines would skew it."""
+
     def __init__(self, done: int, total: int) -> None:
+        self._done, self._total = done, total
         self._is_drawn = sys.stderr.isatty()
+        self._bar: tqdm | None = None
+
+    @contextlib.contextmanager
+    def step(self) -> Iterator[None]:
+        """Counts one slide. The block may print."""
+        with tqdm.external_write_mode() if self._is_drawn else contextlib.nullcontext():
+            yield
+        if self._bar is not None:
+            self._bar.update()
+            return
         as_log = {
             "file": _Lines(),
             "delay": LOG_EVERY_S,
@@ -19,19 +32,13 @@ class Progress:
             "maxinterval": float("inf"),
             "bar_format": "{n} of {total} slides, {remaining} left",
         }
-        style = {} if self._is_drawn else as_log
         # Slides differ in size, so the pace is that of the whole run.
-        self._bar = tqdm(initial=done, total=total, unit="slide", smoothing=0, miniters=1, **style)
-
-    @contextlib.contextmanager
-    def step(self) -> Iterator[None]:
-        """Counts one slide. The block may print."""
-        with tqdm.external_write_mode() if self._is_drawn else contextlib.nullcontext():
-            yield
-        self._bar.update()
+        pace = {"initial": self._done + 1, "total": self._total, "smoothing": 0, "miniters": 1}
+        self._bar = tqdm(unit="slide", **pace, **({} if self._is_drawn else as_log))
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
 
 
 class _Lines:
