@@ -70,10 +70,11 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(found, lab, options, tmp_
 
 def test_tuning_never_sees_the_fold_that_scores_it(found, lab, options, monkeypatch):
     fits, fit = [], Study.fit_trees
-    monkeypatch.setattr(Study, "fit_trees", lambda *a: fits.append(set(a[1])) or fit(*a))
+    monkeypatch.setattr(Study, "fit_trees", lambda *a: fits.append(a[1]) or fit(*a))
     tuned = fm.duv.evaluate(lab, folds=3, tune=0.9, **options)
-    first = {k for k, slide in enumerate(tuned.slides) if slide.fold == 1}
-    assert [len(cases & first) for cases in fits[:3]] == [0, 0, 0]
+    for fold, inner in enumerate(fits[1:], 1):
+        assert {tuned.slides[k].fold for cases in inner for k in cases} == {1, 2, 3} - {fold}
+    assert len(fits) == 4
     assert (tuned.rule, len(tuned.tunings)) == ("tuned", 3)
     assert tuned.methods["fusion"] == found.methods["fusion"]
 

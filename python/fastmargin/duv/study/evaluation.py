@@ -15,7 +15,7 @@ from fastmargin.duv.study import rounding
 from fastmargin.duv.study.case import Case
 from fastmargin.duv.study.cohort import CLASSES, UNLABELLED
 from fastmargin.duv.study.study import File, Study
-from fastmargin.duv.study.tuning import Tuner
+from fastmargin.duv.study.tuning import Tuner, all_but_one
 from fastmargin.duv.study.whole_image import EPOCHS, whole_image_scores
 from fastmargin.duv.verdict import score_of
 from fastmargin.errors import InputError
@@ -96,14 +96,19 @@ def evaluate(
     if tuner and folds < 3:
         raise InputError("tuning within folds needs at least 3 of them")
 
+    # The inner folds are the other outer ones, so the trees that lack two folds serve both.
+    inner = [[other.test for other in splits if other is not fold] for fold in splits]
+    parts = [fold.train for fold in splits]
+    fitted = study.fit_trees(parts + [p for each in inner if tuner for p in all_but_one(each)])
+
     judged: dict[int, tuple[HeldOut, Result]] = {}
     tunings = []
     for number, fold in enumerate(splits):
         settings = study.settings
         if tuner:
-            tunings.append(tuner([other.test for other in splits if other is not fold]))
+            tunings.append(tuner(inner[number]))
             settings = tunings[-1].applied_to(settings)
-        results = _test(study, fold, settings, f"trees {number + 1}/{folds}")
+        results = _test(study, fold, fitted[number], settings)
         baseline = whole_image_scores(study, fold, epochs, seed).tolist() if whole_image else None
         for k, (case, result) in enumerate(zip(fold.test.tolist(), results, strict=True)):
             scores = {rule: score_of(result.patches, rule) for rule in RULES}
@@ -119,10 +124,9 @@ def evaluate(
     return _summary(study, slides, results_, tuple(tunings), folds, seed)
 
 
-def _test(study: Study, fold: Fold, settings: Settings, title: str) -> list[Result]:
-    fitted, appearance = study.fit_trees(fold.train, title), study.appearance(fold.train)
+def _test(study: Study, fold: Fold, fitted: bytes, settings: Settings) -> list[Result]:
     rounded = rounding.describe_rounded(study, fold) if study.is_calibrated else None
-    return study.results(fitted, fold.test, settings, appearance, rounded)
+    return study.results(fitted, fold.test, settings, study.appearance(fold.train), rounded)
 
 
 def _summary(

@@ -1,6 +1,7 @@
 """Calibrating int8 and fp8 on a cohort, and measuring what they do to its patches' labels."""
 
 import contextlib
+import functools
 import logging
 
 import numpy as np
@@ -122,11 +123,12 @@ def _judges(study: Study, labelled: Patch, patches: Patch) -> list[tuple[trees.T
         first = owners[patient_folds(malignant, owners, 2, 0)[0].test]
         is_first = [np.isin(study.cohort.patients[each[:, 0]], first) for each in (taught, patches)]
     except InputError:  # a class has one patient: alternate patches will have to do
-        is_first = [each.sum(1) % 2 == 0 for each in (taught, patches)]
-    judges = []
-    for half in (True, False):
-        other, rows = is_first[0] != half, np.flatnonzero(is_first[1] == half)
-        if other.any() and len(rows):
-            fitted = trees.fit_trees(features[other], malignant[other], threads=study.threads)
-            judges.append((trees.Trees(fitted), rows))
-    return judges
+        is_first = [_some(np.arange(len(labelled)), len(e)) % 2 == 0 for e in (taught, patches)]
+
+    def judge(half: bool, threads: int) -> tuple[trees.Trees, Cases]:
+        other = is_first[0] != half
+        fitted = trees.fit_trees(features[other], malignant[other], threads=threads)
+        return trees.Trees(fitted), np.flatnonzero(is_first[1] == half)
+
+    halves = [half for half in (True, False) if half in is_first[1]]
+    return study.side_by_side([functools.partial(judge, half) for half in halves], features.nbytes)

@@ -4,9 +4,10 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +34,9 @@ logger = logging.getLogger(__name__)
 
 Cases: TypeAlias = NDArray[np.int64]
 File: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+_SIDE_BY_SIDE_BYTES = 2**30
 
 
 class Study:
@@ -99,6 +103,7 @@ class Study:
         importance = None if self.cohort.ready_cut else self.importance
         self._extraction = Extraction(self.settings, self.features, importance, compute)
         self.keys = self._extraction.keys(self.cohort.cases)
+        self._trees: dict[str, bytes] = {}
         self.everything = np.arange(len(self.keys))
 
     @functools.cached_property
@@ -119,28 +124,32 @@ class Study:
         pairs = zip(self.cohort.cell_labels, self.descriptions, strict=True)
         return [cells[description.valid] for cells, description in pairs]
 
-    def fit_trees(self, cases: Cases, title: str = "trees") -> bytes:
-        """On every orientation of these cases' labelled patches."""
-        labels = [self.patch_labels[case] for case in cases]
-        for code, name in enumerate(CLASSES):
-            if not any(code in each for each in labels):
-                among = "" if len(cases) == len(self.keys) else " among the patients of one fold"
-                raise InputError(
-                    f"{self.cohort.source}: no cell with enough tissue is labelled {name}{among}"
-                )
-        taught = [(self.keys[k], each.tobytes()) for k, each in zip(cases, labels, strict=True)]
-        key = key_of("trees", taught, self.trees_device)
-        if kept := self.cache.get(key):
-            return kept["trees"].tobytes()
-        with tqdm(desc=title, total=trees.ROUNDS, unit="tree", disable=self.hidden) as bar:
-            fitted = trees.fit_trees(
-                *self._examples(cases),
-                threads=self.threads,
-                device=self.trees_device,
-                after_round=bar.update,
-            )
-        self.cache.put(key, {"trees": np.frombuffer(fitted, np.uint8)})
-        return fitted
+    def fit_trees(self, parts: Sequence[Cases]) -> list[bytes]:
+        """For each part of the cohort, trees on every orientation of its labelled patches."""
+        keys = [self._trees_key(cases) for cases in parts]
+        for key in set(keys) - self._trees.keys():
+            if kept := self.cache.get(key):
+                self._trees[key] = kept["trees"].tobytes()
+        if wanted := {
+            k: cases for k, cases in zip(keys, parts, strict=True) if k not in self._trees
+        }:
+            size = sum(description.features.nbytes for description in self.descriptions)
+            rounds = len(wanted) * trees.ROUNDS
+            with tqdm(desc="trees", total=rounds, unit="tree", disable=self.hidden) as bar:
+                fits = [functools.partial(self._fit, *each, bar.update) for each in wanted.items()]
+                self.side_by_side(fits, size)
+        return [self._trees[key] for key in keys]
+
+    def side_by_side(self, fits: Sequence[Callable[[int], T]], bytes_each: int) -> list[T]:
+        """Each is given its threads. Small fits share out poorly, so several run at once."""
+        count = min(len(fits), self.threads, _SIDE_BY_SIDE_BYTES // max(1, bytes_each))
+        if count < 2 or self.trees_device != "cpu":
+            return [fit(self.threads) for fit in fits]
+        pool = ThreadPoolExecutor(count)
+        try:
+            return list(pool.map(lambda fit: fit(self.threads // count), fits))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def appearance(self, cases: Cases) -> Appearance:
         textures = [self.descriptions[case].texture for case in cases]
@@ -191,6 +200,26 @@ class Study:
             )
             results.append(decide(evidence, made))
         return results
+
+    def _trees_key(self, cases: Cases) -> str:
+        labels = [self.patch_labels[case] for case in cases]
+        for code, name in enumerate(CLASSES):
+            if not any(code in each for each in labels):
+                among = "" if len(cases) == len(self.keys) else " among the patients of one fold"
+                raise InputError(
+                    f"{self.cohort.source}: no cell with enough tissue is labelled {name}{among}"
+                )
+        taught = [(self.keys[k], each.tobytes()) for k, each in zip(cases, labels, strict=True)]
+        return key_of("trees", taught, self.trees_device)
+
+    def _fit(self, key: str, cases: Cases, after_round: Callable[[], object], threads: int) -> None:
+        self._trees[key] = trees.fit_trees(
+            *self._examples(cases),
+            threads=threads,
+            device=self.trees_device,
+            after_round=after_round,
+        )
+        self.cache.put(key, {"trees": np.frombuffer(self._trees[key], np.uint8)})
 
     def _examples(self, cases: Cases) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """Filled a slide at a time, so that the features exist no more than twice."""

@@ -28,7 +28,7 @@ def train(
         tuner = Tuner(study, tune)
         tuning = tuner([f.test for f in patient_folds(cohort.labels, cohort.patients, folds, seed)])
         settings = tuning.applied_to(settings)
-    trees = study.fit_trees(study.everything)
+    (trees,) = study.fit_trees([study.everything])
     calibration, agreement = rounding.calibrate_and_compare(study)
 
     slides = tuple(

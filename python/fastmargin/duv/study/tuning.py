@@ -27,22 +27,21 @@ class Tuner:
             raise InputError("tuning needs whole slides, and these images are ready-cut patches")
         self._study, self._sensitivity = study, float(sensitivity)
         self._rules = [study.given["rule"]] if "rule" in study.given else list(RULES)
-        # The trees that lack folds i and j serve both as inner folds of the other.
-        self._fitted: dict[bytes, bytes] = {}
 
     def __call__(self, folds: Sequence[Cases]) -> Tuning:
         study, cases, results = self._study, np.concatenate(folds), []
-        for fold in folds:
-            taught = np.setdiff1d(cases, fold)
-            if taught.tobytes() not in self._fitted:
-                self._fitted[taught.tobytes()] = study.fit_trees(taught, "trees for tuning")
-            results += study.results(self._fitted[taught.tobytes()], fold, study.settings)
+        for fold, fitted in zip(folds, study.fit_trees(all_but_one(folds)), strict=True):
+            results += study.results(fitted, fold, study.settings)
         scored = [result for result in results if len(result.patches)]
         truth = study.cohort.labels[cases][[len(r.patches) > 0 for r in results]] == "malignant"
         if truth.all() or not truth.any():
             raise InputError("tuning needs benign and malignant slides with tissue")
         scores = {r: np.array([score_of(each.patches, r) for each in scored]) for r in self._rules}
         return best_rule(scores, truth, self._sensitivity)
+
+
+def all_but_one(folds: Sequence[Cases]) -> list[Cases]:
+    return [np.setdiff1d(np.concatenate(folds), fold) for fold in folds]
 
 
 def best_rule(
