@@ -184,7 +184,6 @@ class TileSweep {
     std::fill_n(latest_, sets, 0);
     largest_ = 0;
     node_count_ = 1;
-    nodes_[0].level = -1;
   }
 
   // Nearly every path is at most two links long, and those take no branch.
