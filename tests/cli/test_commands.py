@@ -114,7 +114,7 @@ def test_train_stores_its_options(run, slides, tmp_path):
     ]
     status, out, err = run("train", "labels.csv", "-o", "m.fmm", "--patch-size=200", *networks)
     assert status == 0
-    assert "1 benign (16 patches), 1 malignant (16 patches)" in out
+    assert "16 benign and 16 malignant patches, from 1 benign and 1 malignant" in out
     assert "2/2" in err
     assert fm.Model.load(tmp_path / "m.fmm").settings.patch_size == 200
 

@@ -52,8 +52,8 @@ def small(specimen):
 def test_a_tumour_is_found_where_it_is(expected, specimen):
     assert (expected.label, expected.reason) == ("malignant", None)
     patches = expected.patches
-    pink = twins.cell_means(specimen[..., 0] > specimen[..., 1], 400)[patches.row, patches.col]
-    assert pink[patches.malignant].mean() > 3 * pink[~patches.malignant].mean()
+    blue = twins.cell_means(specimen[..., 2] > specimen[..., 1], 400)[patches.row, patches.col]
+    assert blue[patches.malignant].mean() > 3 * blue[~patches.malignant].mean()
 
 
 def test_patches_are_the_valid_cells_in_row_major_order(expected, specimen):
@@ -114,7 +114,10 @@ def test_the_result_says_how_it_was_made(expected, model):
     assert "auto" not in (made.device, made.engine, made.precision)
     assert (data["schema_version"], data["label"]) == (1, expected.label)
     assert data["patches"]["probability"] == expected.patches.probability.tolist()
-    assert {name for name, seconds in data["timings"].items() if not seconds} <= {"upload_s"}
+    assert {name for name, seconds in data["timings"].items() if not seconds} <= {
+        "upload_s",
+        "recheck_s",
+    }
 
 
 @pytest.mark.parametrize(

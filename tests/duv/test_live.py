@@ -97,10 +97,10 @@ def test_a_cell_is_whole_exactly_when_all_its_pixels_have_come(regions, patch_si
 
 
 def test_an_answer_for_old_pixels_never_replaces_or_stands_for_a_newer_one():
-    answers = _Answers((1, 3), lambda features: features[:, 0], Stopwatch())
+    answers = _Answers((1, 3), lambda features: features.repeat(3, 1), Stopwatch())
     answers.predict(np.array([3, 4, 1]), np.float32([[0.9], [0.8], [0.1]]))
     answers.predict(np.array([0, 2]), np.float32([[0.1], [0.1]]))
-    assert_array_equal(answers.of(np.ones((1, 3), int)), np.float32([[0.9, 0.8, np.nan]]))
+    assert_array_equal(answers.of(np.ones((1, 3), int))[0], np.float32([[0.9, 0.8, np.nan]]))
 
 
 def test_the_real_networks_give_the_whole_images_result(classifier, specimen):

@@ -44,7 +44,7 @@ class Mark:
 
 MARKS = (
     Mark("malignant", True, True, RED, 3, (_SQUARE, _SLASH, _BACKSLASH)),
-    Mark("malignant, low importance (not scored)", True, False, RED, 2, (_SQUARE, _SLASH)),
+    Mark("malignant, low importance", True, False, RED, 2, (_SQUARE, _SLASH)),
     Mark("benign", False, True, GREEN, 1, (_SQUARE,)),
     Mark("benign, low importance", False, False, GREY, 1, (((0, 1), (1, 1)),)),
 )

@@ -162,7 +162,7 @@ def _summary(
         patches=binary_figures(labels[labels != UNLABELLED], said, probability, owners, seed),
         rule="tuned" if tunings else study.settings.rule,
         labels={
-            t: {label: verdicts[t, label] for label in typing.get_args(Label)} for t in CLASSES
+            t: {label: verdicts[t, label] for label in (*CLASSES, "indeterminate")} for t in CLASSES
         },
         safeguards={reason: reasons[reason] for reason in typing.get_args(Reason)},
         tunings=tunings,
