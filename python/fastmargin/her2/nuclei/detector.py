@@ -1,0 +1,195 @@
+"""Finding the nuclei of an image of any size."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fastmargin.engines.plan import choose
+from fastmargin.engines.reference import Reference
+from fastmargin.engines.runner import Runner
+from fastmargin.engines.torch_state import default_modes
+from fastmargin.errors import ComputeError, InputError
+from fastmargin.her2.nuclei import tiles
+from fastmargin.her2.nuclei.candidates import Candidates, Survivors
+from fastmargin.her2.nuclei.levels import levels_of
+from fastmargin.her2.nuclei.model import ModelSource, as_model
+from fastmargin.her2.nuclei.result import Nuclei, Provenance
+from fastmargin.her2.nuclei.settings import MAX_RAY_PX, Detection
+from fastmargin.her2.nuclei.tiles import ImageSource, opened
+from fastmargin.io.slides import Slide
+from fastmargin.io.slides.channels import ChannelChoice
+from fastmargin.learning.settings import from_keywords
+
+T = TypeVar("T")
+
+MIN_SIDE_PX = 16
+_PROBE_PX = 64
+# As in the stardist package: the grid's outermost points propose nothing, and no ray is shorter.
+_BORDER_POINTS, _MIN_RAY_PX = 2, 1e-3
+_HELD_PIXELS = 2**24  # an image up to this size is decoded once, and a larger one twice
+
+
+class NucleusDetector:
+    """Warm and checked when made, and safe from several threads.
+
+    `model` is as for `NucleusModel.load`, and `settings` are the fields of `Detection`.
+    """
+
+    @default_modes()
+    def __init__(
+        self,
+        model: ModelSource = None,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        engine: str = "auto",
+        threads: int | None = None,
+        **settings: Any,
+    ) -> None:
+        (given,) = from_keywords(settings, Detection)
+        plan = choose(device, engine, precision)
+        self.model = as_model(model)
+        self.probability: float = _either(given.probability, self.model.probability)
+        self.overlap: float = _either(given.overlap, self.model.overlap)
+        self._tile_px: int = given.tile_px
+        reference = Reference(self.model.name, self.model.network(), _PROBE_PX, [0] * 3, [1] * 3)
+        self._runner = Runner(reference, plan, threads)
+        self.plan = self._runner.plan
+
+    def detect(
+        self,
+        image: ImageSource,
+        *,
+        pixel_size_um: float | None = None,
+        channels: ChannelChoice | None = None,
+    ) -> Nuclei:
+        """In a file, an RGB array of 8 or 16 bits, or an open slide."""
+        survivors = Survivors(self.overlap)
+        with opened(image, pixel_size_um, channels) as slide:
+            levels, bands = self._read(slide)
+            propose = functools.partial(self._propose, (slide.height, slide.width))
+            for row, parts in self._sweep(slide, bands, levels, propose):
+                survivors.add(parts, row.stop if row.stop < slide.height else math.inf)
+        pixels, rays, probability = survivors.kept()
+        model, thresholds = self.model, (self.probability, self.overlap)
+        made = Provenance(
+            model.name, model.weights_sha256, *thresholds, levels, self.plan.arithmetic
+        )
+        size = slide.height, slide.width
+        return Nuclei(*size, slide.pixel_size_um, made, pixels + 0.5, rays, probability)
+
+    def maps(self, image: ImageSource) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """At each point of the grid, the probability and the rays' lengths. All is in memory."""
+        with opened(image) as slide:
+            levels, bands = self._read(slide)
+            rows = self._sweep(slide, bands, levels, lambda output, *_: output.cpu())
+            whole = torch.cat([torch.cat(parts, 1) for _, parts in rows])
+        grid = self.model.architecture.grid
+        whole = whole[: -(-slide.height // grid), : -(-slide.width // grid)]
+        return whole[..., 0].sigmoid().numpy(), _lengths(whole).numpy()
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _read(self, slide: Slide) -> tuple[tuple[float, float], Iterator[NDArray[Any]]]:
+        if min(slide.height, slide.width) < MIN_SIDE_PX:
+            raise InputError(
+                f"the image has {slide.width} × {slide.height} pixels; nuclei need at least "
+                f"{MIN_SIDE_PX} each way"
+            )
+        bands = functools.partial(tiles.rgb_bands, slide, self._runner.threads)
+        if slide.height * slide.width > _HELD_PIXELS:
+            return levels_of(bands()), bands()
+        held = list(bands())
+        return levels_of(held), iter(held)
+
+    def _sweep(
+        self,
+        slide: Slide,
+        bands: Iterator[NDArray[Any]],
+        levels: tuple[float, float],
+        finish: Callable[[Tensor, int, int], T],
+    ) -> Iterator[tuple[tiles.Span, list[T]]]:
+        """Each row of tiles. `finish` gets a tile's own outputs, channels last, and its y and x."""
+        architecture, workers = self.model.architecture, self._runner.threads
+        size, (low, high) = (slide.height, slide.width), levels
+        rows, columns = tiles.plan_tiles(size, architecture, self._tile_px, workers)
+
+        def prepare(pixels: Tensor) -> Tensor:
+            return pixels.float().sub_(low).div_(high - low)
+
+        def trimmed(row: tiles.Span, column: tiles.Span, output: Tensor) -> T:
+            down, across = (
+                slice(
+                    *((edge - each.first) // architecture.grid for edge in (each.start, each.stop))
+                )
+                for each in (row, column)
+            )
+            if not output.sum().isfinite():
+                raise ComputeError("the network's output is not finite; try precision fp32")
+            return finish(output.permute(1, 2, 0)[down, across], row.start, column.start)
+
+        pending: collections.deque[tuple[tiles.Span, list[Future[T]]]] = collections.deque()
+        try:
+            for row, strip in zip(rows, tiles.strips(bands, rows), strict=True):
+                pending.append((row, []))
+                for column in columns:
+                    tile, end = tiles.tile_of(strip, row, column), (row, column)
+                    work = self._runner.submit(tile, prepare, functools.partial(trimmed, *end))
+                    pending[-1][1].append(work)
+                # The workers keep enough to do while the caller takes a row.
+                while pending and ((len(pending) - 1) * len(columns) >= workers or row is rows[-1]):
+                    yield pending[0][0], [work.result() for work in pending[0][1]]
+                    pending.popleft()
+        finally:
+            for _, works in pending:
+                for work in works:
+                    work.cancel()
+
+    def _propose(self, size: tuple[int, int], output: Tensor, top: int, left: int) -> Candidates:
+        grid, stride = self.model.architecture.grid, self.model.architecture.stride
+        probability = output[..., 0].sigmoid()
+        likely, border = probability > self.probability, _BORDER_POINTS * grid
+        for axis, (start, length) in enumerate(zip((top, left), size, strict=True)):
+            at = start + grid * torch.arange(likely.shape[axis], device=likely.device)
+            end = min(length, length + -length % stride - border)
+            likely &= ((at >= border) & (at < end)).unsqueeze(1 - axis)
+        y, x = likely.nonzero().T
+        pixels = torch.stack([left + grid * x, top + grid * y], 1).float()
+        found = pixels, _lengths(output[y, x]), probability[y, x]
+        return Candidates(*(each.cpu().numpy() for each in found))
+
+
+def detect_nuclei(
+    image: ImageSource,
+    model: ModelSource = None,
+    *,
+    pixel_size_um: float | None = None,
+    channels: ChannelChoice | None = None,
+    **options: Any,
+) -> Nuclei:
+    """For one image. `options` are those of `NucleusDetector`, which is faster for many."""
+    with opened(image, pixel_size_um, channels) as slide, NucleusDetector(model, **options) as made:
+        return made.detect(slide)
+
+
+def _lengths(output: Tensor) -> Tensor:
+    return output[..., 1:].clamp(_MIN_RAY_PX, MAX_RAY_PX)
+
+
+def _either(given: float | None, default: float) -> float:
+    return default if given is None else given

@@ -1,0 +1,68 @@
+"""StarDist's loss and schedule, on the shared loop."""
+
+import functools
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fastmargin.her2.nuclei import targets
+from fastmargin.her2.nuclei.masks import Masked
+from fastmargin.her2.nuclei.settings import Schedule
+from fastmargin.learning import loop
+from fastmargin.networks.stardist import StarDist
+
+_RAY_WEIGHT = 0.2
+# The first guesses: few points lie deep in a nucleus, and nuclei are some 20 px across.
+_FIRST_LOGIT, _FIRST_RAY_PX = -2.0, 10.0
+
+
+def star_loss(output: Tensor, wanted: Tensor) -> Tensor:
+    """Cross-entropy of the depth, and the rays' absolute error weighted by the depth."""
+    depth = wanted[:, 0]
+    entropy = nn.functional.binary_cross_entropy_with_logits(output[:, 0], depth)
+    error = (output[:, 1:] - wanted[:, 1:]).abs().mean(1)
+    return entropy + _RAY_WEIGHT * (error * depth).sum() / depth.sum().clamp(min=1)
+
+
+def initialize(network: StarDist) -> None:
+    with torch.no_grad():
+        for conv in network.convolutions().values():
+            assert conv.bias is not None
+            conv.bias.zero_()
+            if conv is network.head:
+                conv.bias[0], conv.bias[1:] = _FIRST_LOGIT, _FIRST_RAY_PX
+            else:
+                nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+
+
+def fit(
+    network: StarDist,
+    training: Sequence[Masked],
+    validation: Sequence[Masked],
+    schedule: Schedule,
+    checkpoints: str | os.PathLike[str] | None,
+    **compute: Any,
+) -> loop.Curves:
+    recipe = loop.Recipe(
+        loss=star_loss,
+        optimizer=functools.partial(torch.optim.Adam, lr=schedule.learning_rate, fused=True),
+        epochs=schedule.epochs,
+        batch_size=schedule.batch_size,
+        schedule=lambda curves: (1 + math.cos(math.pi * curves.epochs / schedule.epochs)) / 2,
+        augment=targets.augmented,
+        prepare=targets.cropped,
+        seed=schedule.seed,
+    )
+    return loop.fit(
+        network,
+        targets.patches_of(training, schedule.crop_px, network.architecture),
+        targets.patches_of(validation, schedule.crop_px, network.architecture),
+        recipe,
+        checkpoints=None if checkpoints is None else loop.Checkpoints(checkpoints, schedule),
+        progress="Training",
+        **compute,
+    )

@@ -1,0 +1,121 @@
+"""A StarDist model, from wherever it comes, and its file."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import safetensors.torch
+import torch
+
+from fastmargin.errors import ModelError
+from fastmargin.her2.nuclei.keras_files import read_keras
+from fastmargin.her2.nuclei.matching import Matches
+from fastmargin.her2.nuclei.published import published_zip
+from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
+from fastmargin.io import model_file
+from fastmargin.io.atomic import atomic_write
+from fastmargin.learning.curves import Curves
+from fastmargin.networks.stardist import Architecture, StarDist
+
+_KIND = "nuclei"
+
+
+@dataclass(frozen=True)
+class Training:
+    """Holds no file name or patient identifier, since models get shared."""
+
+    schedule: Schedule
+    images: int  # that the weights were fitted to
+    by_patient: bool  # or else the split is by image
+    curves: Curves
+    validation: Matches  # on the images that chose the epoch and the threshold
+    test: Matches | None  # on images that had no say
+
+
+@dataclass(frozen=True)
+class _Description:
+    name: str
+    architecture: Architecture
+    probability: float
+    overlap: float
+    training: Training | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class NucleusModel(_Description):
+    weights: bytes = field(repr=False)  # a safetensors file
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.probability <= 1 and 0 <= self.overlap <= 1):
+            raise ModelError(f"{self.name}: its thresholds must be from 0 to 1")
+
+    @classmethod
+    def of_network(cls, name: str, network: StarDist, probability: float, overlap: float) -> Self:
+        state = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+        if not all(value.isfinite().all() for value in state.values()):
+            raise ModelError(f"{name}: some of its weights are not finite")
+        weights = safetensors.torch.save(state)
+        return cls(name, network.architecture, probability, overlap, None, weights)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str] = PUBLISHED) -> Self:
+        """By name; or from a .fmm file, or the stardist package's folder, zip or .h5 file.
+
+        A file or folder of the published model's name comes before the name.
+        """
+        path = Path(source)
+        if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+            if source != PUBLISHED:
+                raise ModelError(f"{source}: there is no such model; give a path, or {PUBLISHED}")
+            path = published_zip()
+        if not _is_ours(path):
+            return cls.of_network(path.resolve().stem, *read_keras(path))
+        members = model_file.read_members(path, _KIND)
+        try:
+            found = model_file.decode(members["model.json"], _Description)
+            return cls(**vars(found), weights=members["weights.safetensors"])
+        except (KeyError, ValueError) as error:
+            raise ModelError(f"{path}: damaged: {error}") from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        described = {f.name: getattr(self, f.name) for f in dataclasses.fields(_Description)}
+        members = {"model.json": model_file.encode(described), "weights.safetensors": self.weights}
+        with atomic_write(path) as file:
+            model_file.write_members(file, _KIND, members)
+
+    @functools.cached_property
+    def weights_sha256(self) -> str:
+        return hashlib.sha256(self.weights).hexdigest()
+
+    def network(self) -> StarDist:
+        with torch.device("meta"):
+            network = StarDist(self.architecture)
+        try:
+            network.load_state_dict(safetensors.torch.load(self.weights), assign=True)
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise ModelError(f"{self.name}: its weights do not fit its network") from error
+        return network.eval()
+
+
+ModelSource: TypeAlias = NucleusModel | str | os.PathLike[str] | None
+
+
+def as_model(model: ModelSource) -> NucleusModel:
+    if isinstance(model, NucleusModel):
+        return model
+    if model is None or isinstance(model, str | os.PathLike):
+        return NucleusModel.load(PUBLISHED if model is None else model)
+    raise ModelError(f"the model must be a name, a path or a NucleusModel, not {type(model)}")
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "fastmargin.json" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return path.suffix == ".fmm"

@@ -1,0 +1,92 @@
+"""A model from the user's masks."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+from fastmargin.engines.torch_state import thread_count
+from fastmargin.errors import InputError
+from fastmargin.her2.nuclei import fitting
+from fastmargin.her2.nuclei.detector import NucleusDetector
+from fastmargin.her2.nuclei.evaluation import matches_above
+from fastmargin.her2.nuclei.keras_files import PUBLISHED_THRESHOLDS
+from fastmargin.her2.nuclei.masks import Masked, read_masked
+from fastmargin.her2.nuclei.model import ModelSource, NucleusModel, Training, as_model
+from fastmargin.her2.nuclei.settings import Schedule
+from fastmargin.learning.placement import place, seeded
+from fastmargin.learning.settings import from_keywords
+from fastmargin.learning.splits import hold_out
+from fastmargin.networks.stardist import Architecture, StarDist
+
+_THRESHOLDS = [step / 20 for step in range(4, 17)]
+_OVERLAP = PUBLISHED_THRESHOLDS[1]
+
+
+def train_nuclei(
+    table: str | os.PathLike[str],
+    *,
+    start: ModelSource = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    **settings: Any,
+) -> NucleusModel:
+    """From a table with the columns file, mask and, if known, patient.
+
+    It fine-tunes the model `start`, or else begins with random weights. `settings` are the fields
+    of `Schedule`. With a folder for `checkpoints`, the same call resumes where it was stopped.
+    """
+    (schedule,) = from_keywords(settings, Schedule)
+    place(device, precision)
+    compute: dict[str, Any] = {"device": device, "threads": thread_count(threads)}
+    network = _first_network(start, schedule)
+    training, validation, test = _split(table, read_masked(table), schedule)
+    curves = fitting.fit(
+        network, training, validation, schedule, checkpoints, precision=precision, **compute
+    )
+
+    model = NucleusModel.of_network("trained", network, _THRESHOLDS[0], _OVERLAP)
+    with NucleusDetector(model, **compute) as detector:
+        tried = matches_above(detector, validation, _THRESHOLDS)
+        best = int(np.argmax([each.f1 for each in tried]))
+        tested = matches_above(detector, test, [_THRESHOLDS[best]])[0] if test else None
+    record = Training(schedule, len(training), training[0].has_patient, curves, tried[best], tested)
+    return dataclasses.replace(model, probability=_THRESHOLDS[best], training=record)
+
+
+def _first_network(start: ModelSource, schedule: Schedule) -> StarDist:
+    if start is None:
+        with seeded(schedule.seed):
+            fitting.initialize(network := StarDist(Architecture()))
+        return network
+    network = as_model(start).network()
+    if network.architecture.rays % 4:
+        raise InputError("turning a crop needs a number of rays that is a multiple of 4")
+    if schedule.crop_px % (stride := network.architecture.stride):
+        raise InputError(f"for this model, crop_px must be a multiple of {stride}")
+    return network
+
+
+def _split(table: object, images: list[Masked], schedule: Schedule) -> list[list[Masked]]:
+    """For training, validation and testing."""
+    shares = {"test": schedule.test_share, "validation": schedule.validation_share}
+    needed, found = 2 + bool(schedule.test_share), len({image.group for image in images})
+    if found < needed:
+        kind = "patients" if images[0].has_patient else "different images"
+        raise InputError(
+            f"{table}: training needs {needed} {kind}, and there are {found}; with test_share 0 "
+            "it needs 2"
+        )
+    parts: dict[str, list[Masked]] = {}
+    for name, share in shares.items():
+        if share:
+            groups = [image.group for image in images]
+            fold = hold_out(np.zeros(len(images), int), groups, share, schedule.seed)
+            parts[name], images = [images[i] for i in fold.test], [images[i] for i in fold.train]
+    for name, part in {"training": images, **parts}.items():
+        if not any(image.labels.any() for image in part):
+            raise InputError(f"{table}: the {name} images hold no nucleus; try another seed")
+    return [images, parts["validation"], parts.get("test", [])]
