@@ -160,6 +160,13 @@ def test_a_wrong_threshold_does_not_make_a_cribriform_duct_benign(site, threshol
         assert classify(site("cribriform"), ducts=ducts, duct_threshold=threshold).label != "benign"
 
 
+def test_fat_cells_in_bright_stroma_are_not_taken_for_lumens(site):
+    bright = degraded(site("adipose"), gain=2.2, offset=-20, ceiling=200)
+    result = classify(np.hstack([site("fibrous"), bright]))
+    assert not any(duct.lumens for duct in result.measurement.ducts)
+    assert (result.label, result.reason) == ("indeterminate", "ducts_uncertain")
+
+
 def test_a_mosaic_is_benign_only_if_every_field_is(site):
     def verdicts(*fields):
         result = classify(np.hstack(fields))

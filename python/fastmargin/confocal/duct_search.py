@@ -6,7 +6,7 @@ import shapely
 from fastmargin.confocal import ducts
 from fastmargin.confocal._imaging import cv2
 from fastmargin.confocal.ducts import Contour, Duct
-from fastmargin.confocal.image import Gray, Image
+from fastmargin.confocal.image import Gray, Image, field_grid
 from fastmargin.confocal.settings import Settings
 from fastmargin.confocal.walls import STAINED, WALL
 
@@ -15,6 +15,7 @@ _LEAST_STRUCTURE_UM2 = 800.0  # about the wall of a duct 40 µm across
 _THICKEST_WALL_UM = 60.0  # a thicker one could hold lumens too bright for the threshold
 # A more ragged shape is a crowd of nuclei, or has a bay that could be a lumen whose wall was lost.
 _LEAST_SOLIDITY = 0.85
+_MOST_ON_EDGES = 0.2  # of a boundary
 _MARGIN_PX = 2.0
 
 
@@ -45,7 +46,8 @@ def ducts_in(
     inside, origin = ducts.cut_out(walls, structure)
     found = []
     for contour in ducts.outer_contours(inside & WALL):
-        if _is_compact(contour, settings.min_wall_um2 / pixel_um**2):
+        is_compact = _is_compact(contour, settings.min_wall_um2 / pixel_um**2)
+        if is_compact and not _follows_field_edges(contour + origin, image):
             outline = _outline(contour + origin, ducts.GAP_UM / pixel_um)
             if (duct := ducts.measure_duct(outline, walls, image, settings)).lumens:
                 found.append(duct)
@@ -60,6 +62,14 @@ def ducts_in(
 def _is_compact(contour: Contour, least_px: float) -> bool:
     area = cv2.contourArea(contour)
     return area >= least_px and area >= _LEAST_SOLIDITY * cv2.contourArea(cv2.convexHull(contour))
+
+
+def _follows_field_edges(contour: Contour, image: Image) -> bool:
+    """Where a threshold lets a field's stroma through, its fat cells would pass for lumens."""
+    grid, (x, y) = field_grid(image.size, image.working_um), contour[:, 0].T
+    sides = ((x, grid.x_edges), (y, grid.y_edges))
+    on_edge = np.any([np.isin(at, [edges, edges - 1]) for at, edges in sides], axis=0)
+    return bool(on_edge.mean() > _MOST_ON_EDGES)
 
 
 def _is_plain(duct: Duct, image: Image) -> bool:
