@@ -87,7 +87,8 @@ def check_and_build(reference, precision, tolerance):
         operands = [
             o for node in model.graph.node if node.op_type == "Conv" for o in node.input[:2]
         ]
-        assert {makers.get(operand) for operand in operands} == {"DequantizeLinear"}
+        rounded = operands[2:] if precision == "fp8" else operands  # its first layer is left out
+        assert {makers.get(operand) for operand in rounded} == {"DequantizeLinear"}
     built = tensorrt.build(tensorrt_rtx, "net", graph, 128, exact=precision == "fp32")
     assert len(built) > reference.weight_count() / 2
 

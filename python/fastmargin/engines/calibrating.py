@@ -45,11 +45,9 @@ def calibrate(reference: Reference, images: Tensor, threads: int) -> Calibration
         # Whatever these patches hold, no pixel is clipped.
         source = next(iter(network.graph.nodes)).name
         if source in noise:
-            limits = (torch.tensor([[0.0], [1.0]]) - torch.tensor(reference.mean)) / torch.tensor(
-                reference.std
-            )
-            batches[0][source][0, 0].clamp_(max=limits[0])
-            batches[0][source][1, 0].clamp_(min=limits[1])
+            mean, std = torch.tensor([reference.mean, reference.std])
+            batches[0][source][0, 0].clamp_(max=-mean / std)
+            batches[0][source][1, 0].clamp_(min=(1 - mean) / std)
         ranges = workers.map(
             lambda name: _range(torch.cat([seen[name] for seen in batches], 1), noise[name]), noise
         )

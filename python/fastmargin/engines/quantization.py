@@ -8,7 +8,7 @@ undoes, both through their weights. That costs nothing at run time.
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 
 from fastmargin.engines import fusion
 from fastmargin.engines.calibration import Calibration
@@ -32,7 +32,7 @@ class _Seen:
 def quantize(
     network: fx.GraphModule, calibration: Calibration, weights: Format, activations: Format
 ) -> None:
-    """Replaces each of its convolutions with a `QuantizedConv`."""
+    """Replaces its convolutions with `QuantizedConv`: all of them, but in fp8 not the first."""
     convs, coded = fusion.convs(network), coded_nodes(network)
     channels = {node: len(conv.weight) for node, conv in convs.items()}
     channels |= {n.all_input_nodes[0]: c.weight.shape[1] * c.groups for n, c in convs.items()}
@@ -52,13 +52,18 @@ def quantize(
             for values in (gains[source], seen[source].mean / gains[source])
         )
         exact = conv.weight * (gain / gains[node][:, None])[:, :, None, None]
+        shift = (offsets.get(added[0], 0) if added else 0) - offsets.get(node, 0)
+        bias = (shift + (0 if conv.bias is None else conv.bias)) / gains[node]
+        if source.op == "placeholder" and not added and activations.dtype.is_floating_point:
+            # The three bits of fp8's mantissa would posterise the pixels.
+            conv.weight, conv.bias = nn.Parameter(exact), nn.Parameter(bias)
+            continue
+
         scales = exact.abs().amax((1, 2, 3)).clamp(min=_TINY) / weights.high
         exact /= scales[:, None, None, None]
         rounded = _round_kernels(exact, weights)
         # What rounding the weights takes from the mean output goes back in through the bias.
-        bias = ((exact - rounded).sum((2, 3)) * mean).sum(1) * scales
-        shift = (offsets.get(added[0], 0) if added else 0) - offsets.get(node, 0)
-        bias += (shift + (0 if conv.bias is None else conv.bias)) / gains[node]
+        bias += ((exact - rounded).sum((2, 3)) * mean).sum(1) * scales
 
         layer = QuantizedConv(conv, rounded, scales, bias, weights)
         layer.input_code = codes[source]

@@ -93,7 +93,9 @@ class Runner:
             raise DeviceError("TensorRT is compiled for one size of image; use engine auto")
 
         def work() -> T:
-            pixels = torch.from_numpy(np.require(image, requirements="CW")).to(self.plan.device)
+            pixels = torch.from_numpy(np.require(image, requirements=("C", "W"))).to(
+                self.plan.device
+            )
             return finish(self._engine(self._engine.input_of(prepare(pixels)[None]))[0])
 
         return self._workers.submit(work)
