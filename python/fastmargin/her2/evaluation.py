@@ -1,0 +1,201 @@
+"""Networks tested on images that neither training nor early stopping has seen."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.engines.torch_state import thread_count
+from fastmargin.errors import InputError
+from fastmargin.her2.cohort import Cohort, Examples
+from fastmargin.her2.figures import Figures, figures_of
+from fastmargin.her2.model import Model, Training, as_model
+from fastmargin.her2.scorer import Scorer
+from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Settings, of_variant
+from fastmargin.her2.tiles import stained_share
+from fastmargin.her2.training import Trainer, validation_split
+from fastmargin.io import model_file
+from fastmargin.learning.splits import Fold, patient_folds
+from fastmargin.networks.weights import full_name
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TestedImage:
+    file: str
+    patient: str | None
+    label: str
+    fold: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    figures: Figures
+    probabilities: list[list[float]]  # for each tested image
+    pale: int  # tested images with too little tissue for `score` to give a score
+    settings: Settings
+    trainings: tuple[Training, ...]  # of each fold
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    networks: dict[str, Trial]
+    design: str  # "test_split", "cross_validation" or "trained_model"
+    classes: tuple[str, ...]
+    patients_known: bool  # if not, one patient may be on both sides of a split
+    synthetic: bool
+    copies_left_out: int  # training images that are also in the test split
+    images: tuple[TestedImage, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON holds it, with null for NaN."""
+        return {"schema_version": SCHEMA_VERSION, **model_file.plain(self)}
+
+
+def evaluate(
+    source: str | os.PathLike[str],
+    *,
+    variants: str | Sequence[str] = PROPOSED,
+    folds: int | None = None,
+    classes: Sequence[str] = SCORES,
+    pixel_size_um: float | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Evaluation:
+    """Train each variant, or "all", and test it on the test split or else over `folds` (5).
+
+    `weights` may be a folder of files named NETWORK.safetensors; those that it lacks are fetched.
+    The other arguments are as for `train`.
+    """
+    names = [variants] if isinstance(variants, str) else list(variants)
+    plans = {name: of_variant(name, options) for name in (VARIANTS if "all" in names else names)}
+    if not plans:
+        raise InputError("variants must name at least one")
+    cohort, seed = Cohort(source, classes, pixel_size_um), next(iter(plans.values()))[1].seed
+    tests = _folds(cohort, folds, seed)
+    splits = [validation_split(cohort, fold.train, seed) for fold in tests]
+    trainers = {}
+    for name, (settings, schedule) in plans.items():
+        cohort.layouts(settings, to_scale=cohort.scale_known)
+        file = _weights_file(weights, settings.network)
+        trainers[name] = Trainer.ready(
+            settings, schedule, file, checkpoints, device, precision, threads
+        )
+
+    trials, examples = {}, None
+    images = np.union1d(cohort.train, cohort.test)
+    for name, trainer in trainers.items():
+        settings, count = trainer.settings, trainer.threads
+        if examples is None or examples.pixels.shape[1] != settings.input_px:
+            examples = cohort.examples(
+                images, settings, count, to_scale=cohort.scale_known, progress=progress
+            )
+        found, trainings = [], []
+        for number, (fold, split) in enumerate(zip(tests, splits, strict=True), 1):
+            title = f"{name}, fold {number} of {len(tests)}" if len(tests) > 1 else name
+            model = trainer.fit(cohort, examples, split, title if progress else None)
+            trainings.append(model.training)
+            scoring = "fp32" if trainer.precision == "fp32" else "auto"  # a GPU's engine runs fp16
+            with Scorer(model, str(trainer.device), scoring, threads=count) as scorer:
+                found.append(_image_probabilities(scorer, examples, fold.test))
+        trials[name] = _trial(cohort, examples, tests, np.vstack(found), settings, trainings)
+    design = "test_split" if len(cohort.test) else "cross_validation"
+    return _evaluation(cohort, tests, trials, design)
+
+
+def evaluate_model(
+    source: str | os.PathLike[str],
+    model: Model | str | os.PathLike[str],
+    *,
+    pixel_size_um: float | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Test a trained model on the test split, or with none on every image."""
+    model = as_model(model)
+    cohort, to_scale = Cohort(source, model.classes, pixel_size_um), model.training.scale_known
+    if to_scale and not cohort.scale_known:
+        raise InputError(f"{source}: its images state no pixel size; pass --pixel-size-um")
+    images = cohort.test if len(cohort.test) else cohort.train
+    with Scorer(model, device, precision, threads=threads) as scorer:
+        examples = cohort.examples(
+            images, model.settings, thread_count(threads), to_scale=to_scale, progress=progress
+        )
+        found = _image_probabilities(scorer, examples, images)
+    tests = [Fold(images[:0], images)]
+    trial = _trial(cohort, examples, tests, found, model.settings, [model.training])
+    return _evaluation(cohort, tests, {"model": trial}, "trained_model")
+
+
+def _folds(cohort: Cohort, count: int | None, seed: int) -> list[Fold]:
+    if not len(cohort.test):
+        labels = np.array(cohort.classes)[cohort.label]
+        return patient_folds(labels, cohort.group, 5 if count is None else count, seed)
+    if count is not None:
+        raise InputError(f"{cohort.source}: it has a test split of its own; give no folds")
+    return [Fold(cohort.train, cohort.test)]
+
+
+def _weights_file(
+    weights: str | os.PathLike[str] | None, network: str
+) -> str | os.PathLike[str] | None:
+    if weights is None or not Path(weights).is_dir():
+        return weights
+    file = Path(weights, f"{full_name(network)}.safetensors")
+    return file if file.exists() else None
+
+
+def _image_probabilities(
+    scorer: Scorer, examples: Examples, images: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    rows = np.isin(examples.image, images)
+    weighted = scorer.probabilities(examples.pixels[rows]) * examples.weight[rows, None]
+    sums = np.zeros((len(images), weighted.shape[1]))
+    np.add.at(sums, np.searchsorted(images, examples.image[rows]), weighted)
+    return sums
+
+
+def _trial(
+    cohort: Cohort,
+    examples: Examples,
+    tests: list[Fold],
+    probabilities: NDArray[np.float64],
+    settings: Settings,
+    trainings: list[Training],
+) -> Trial:
+    images = np.concatenate([fold.test for fold in tests])
+    figures = figures_of(cohort.label[images], probabilities, cohort.group[images], cohort.classes)
+    rows = np.flatnonzero(np.isin(examples.image, images))
+    pale = sum(stained_share(examples.pixels[row]) < settings.min_tissue for row in rows)
+    return Trial(figures, probabilities.tolist(), pale, settings, tuple(trainings))
+
+
+def _evaluation(
+    cohort: Cohort, tests: list[Fold], trials: dict[str, Trial], design: str
+) -> Evaluation:
+    tested = [(cohort.files[k], number) for number, fold in enumerate(tests) for k in fold.test]
+    trained_on_synthetic = any(trial.trainings[0].synthetic for trial in trials.values())
+    return Evaluation(
+        networks=trials,
+        design=design,
+        classes=cohort.classes,
+        patients_known=cohort.patients_known,
+        synthetic=cohort.synthetic or trained_on_synthetic,
+        copies_left_out=len(cohort.files) - len(cohort.train) - len(cohort.test),
+        images=tuple(
+            TestedImage(file.row.cells["file"], file.patient, file.label, number)
+            for file, number in tested
+        ),
+    )

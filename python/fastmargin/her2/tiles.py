@@ -1,0 +1,125 @@
+"""A slide cut into tiles of one physical size, in one pass that holds a row of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin import ops
+from fastmargin.errors import InputError
+from fastmargin.her2.settings import Settings
+from fastmargin.io.slides import Slide
+from fastmargin.ops.arrays import to_numpy
+from fastmargin.ops.images import ChannelOrder
+
+Rgb: TypeAlias = NDArray[np.uint8]
+
+MAX_TILES = 2**22
+_STRETCH = 0.05  # of its side, the most by which a tile is larger or smaller than it should be
+_COARSEST = 4  # times the pixel that the network sees; past it, nuclei are gone
+_WHITE = 235  # gray levels above it are glass
+_STAIN = 8  # both stains absorb green: the levels by which it must lie under red and blue
+_EVEN = 2.0  # a tile whose green varies by fewer levels is tinted glass
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Cells share the slide out, and each has a tile that ends where it ends.
+
+    They are the same but in the last row and column, where a tile reaches back to be whole.
+    """
+
+    cells: ops.Grid
+    side_px: int
+
+    def span(self, edges: NDArray[np.int64], index: int) -> slice:
+        start, stop = edges[index : index + 2].tolist()
+        return slice(max(0, min(start, stop - self.side_px)), stop)
+
+    def rows(self, row: int) -> slice:
+        return self.span(self.cells.y_edges, row)
+
+    def columns(self, col: int) -> slice:
+        return self.span(self.cells.x_edges, col)
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    row: int
+    col: int
+    tissue: float  # its stained share
+    pixels: Rgb  # as the network sees it
+
+
+def lay_tiles(slide: Slide, pixel_size_um: float | None, settings: Settings) -> Layout:
+    """With no pixel size, a tile has `tile_px` of the slide's own pixels."""
+    side = round(settings.tile_um / pixel_size_um) if pixel_size_um else settings.tile_px
+    name, size = slide.source or "the image", (slide.height, slide.width)
+    if side * _COARSEST < min(settings.input_px, settings.tile_px):
+        raise InputError(f"{name}: pixels of {pixel_size_um:g} µm are too coarse for this model")
+    if min(size) < (1 - _STRETCH) * side:
+        scale = f" ({settings.tile_um:.0f} µm at {pixel_size_um:g} µm)" if pixel_size_um else ""
+        raise InputError(
+            f"{name}: {slide.width} × {slide.height} px is smaller than a tile of {side} px"
+            f"{scale}; check the pixel size, or train with a smaller --tile-px"
+        )
+    y, x = (np.array([*range(0, n - int(_STRETCH * side), side), n]) for n in size)
+    if (len(y) - 1) * (len(x) - 1) > MAX_TILES:
+        raise InputError(f"{name}: it would make over {MAX_TILES:,} tiles; check the pixel size")
+    return Layout(ops.Grid(y, x), side)
+
+
+def strips(slide: Slide, layout: Layout, threads: int) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each row of tiles, across the whole slide."""
+    edges = layout.cells.y_edges.tolist()
+    row, above = 0, np.empty(0)
+    for band in slide.bands(edges, threads):
+        while row + 1 < len(edges) and edges[row + 1] <= band.y + len(band.pixels):
+            own = to_numpy(band.pixels[edges[row] - band.y : edges[row + 1] - band.y])
+            reach = edges[row] - layout.rows(row).start
+            yield row, np.concatenate([above[-reach:], own]) if reach else own
+            row, above = row + 1, own
+
+
+def tiles_of(
+    strip: NDArray[Any],
+    row: int,
+    layout: Layout,
+    settings: Settings,
+    order: ChannelOrder,
+    threads: int,
+) -> Iterator[Tile]:
+    """Those with tissue enough. White ones cost a scan, and are never resampled."""
+    for col in range(layout.cells.shape[1]):
+        source = strip[:, layout.columns(col)]
+        white = ops.foreground_fraction(
+            source, max(source.shape), _WHITE, channel_order=order, threads=threads
+        )
+        if 1 - white.item() >= settings.min_tissue:
+            pixels = resampled(source, (settings.input_px,) * 2, order, threads)
+            if (tissue := stained_share(pixels)) >= settings.min_tissue:
+                yield Tile(row, col, tissue, pixels)
+
+
+def resampled(
+    pixels: NDArray[Any], size: tuple[int, ...], order: ChannelOrder, threads: int
+) -> Rgb:
+    out = np.empty((1, *size, 3), np.float32)
+    ops.gather_patches(
+        pixels,
+        [(0, 0, *pixels.shape[:2])],
+        mean=(-0.5 / 255,) * 3,  # so that the cast below rounds
+        std=(1 / 255,) * 3,
+        channel_order=order,
+        out=out,
+        threads=threads,
+    )
+    return np.asarray(out[0], np.uint8)
+
+
+def stained_share(pixels: Rgb) -> float:
+    """By colour, since glass may be gray and what was never scanned may be black."""
+    red, green, blue = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
+    return float(((red + blue) / 2 - green > _STAIN).mean()) if green.std() >= _EVEN else 0.0

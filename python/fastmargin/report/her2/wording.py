@@ -1,0 +1,101 @@
+"""What a result says, in the same words on a terminal and a page."""
+
+from fastmargin.errors import InputError
+from fastmargin.her2.explanation import ExplainedTile, Explanation
+from fastmargin.her2.model import Training
+from fastmargin.her2.result import Result
+from fastmargin.her2.settings import SCORES
+from fastmargin.report.wording import printable
+
+BY_IMAGE = (
+    "Patients are not known, so the split is by image. One patient's images may be on both sides "
+    "of it, which flatters the figures."
+)
+_NOTABLE_SHARE = 0.1
+
+
+def summarize(found: Result | Explanation, name: str | None = None) -> str:
+    result, tiles = parts(found)
+    lines = [*grounds(result), *cautions(result)]
+    for tile in tiles:
+        lines += [tile_title(tile), *(f"  {line}" for line in tile_notes(tile))]
+    title = f"{name or result.provenance.source or 'image'}: {headline(result)}"
+    return "\n  ".join(map(printable, [title, *lines]))
+
+
+def parts(found: Result | Explanation) -> tuple[Result, tuple[ExplainedTile, ...]]:
+    if isinstance(found, Explanation):
+        return found.result, found.tiles
+    if isinstance(found, Result):
+        return found, ()
+    raise InputError(f"expected a HER2 Result or Explanation, not {type(found).__name__}")
+
+
+def headline(result: Result) -> str:
+    if result.score is None:
+        return "NO SCORE"
+    return f"HER2 {result.score}, predicted from H&E" if result.classes == SCORES else result.score
+
+
+def grounds(result: Result) -> list[str]:
+    if result.score is None:
+        least = result.provenance.settings.min_tissue
+        return [f"No tile is {least:.0%} stained tissue. This is not a negative result."]
+    area = "" if result.tissue_mm2 is None else f", with {result.tissue_mm2:.3g} mm² of tissue"
+    return [
+        f"Scored {result.scored.sum():,} of {result.scored.size:,} tiles{area}.",
+        "Probability: " + ", ".join(f"{k}: {v:.2f}" for k, v in result.probabilities.items()),
+        "Share of tissue: " + ", ".join(f"{k}: {v:.0%}" for k, v in result.shares.items()),
+    ]
+
+
+def cautions(result: Result) -> list[str]:
+    provenance, lines = result.provenance, []
+    if provenance.synthetic:
+        lines.append("SYNTHETIC MODEL: trained on drawings, so its scores say nothing of tissue.")
+    if not provenance.scale_known:
+        lines.append(
+            "The model's training images stated no pixel size. The score holds only if this image "
+            "is at their magnification."
+        )
+    if provenance.has_unwritten_space:
+        lines.append("Parts of the file were never written, and were not scored.")
+    if result.score is not None:
+        higher = result.classes[result.classes.index(result.score) + 1 :]
+        if (share := sum(result.shares[name] for name in higher)) >= _NOTABLE_SHARE:
+            lines.append(
+                f"{share:.0%} of the tissue is in tiles above {result.score}: see the map."
+            )
+    return lines
+
+
+def tile_title(tile: ExplainedTile) -> str:
+    return f"Row {tile.row}, column {tile.col}: {tile.target} at {tile.probability:.2f}"
+
+
+def tile_notes(tile: ExplainedTile) -> list[str]:
+    lines = [f"The region covers {tile.region.mean():.0%} of the tile."]
+    if tile.nuclei is not None:
+        lines.append(
+            f"It holds {tile.in_region.sum():,} of the tile's {len(tile.nuclei):,} nuclei."
+        )
+    if tile.flat_layers:
+        lines.append(f"The map is flat, and shows nothing, at {', '.join(tile.flat_layers)}.")
+    return lines
+
+
+def training_lines(training: Training) -> list[str]:
+    counts = ", ".join(f"{count:,} of {label}" for label, count in training.images.items())
+    kind = "synthetic images" if training.synthetic else "images"
+    whose = "" if training.patients is None else f" of {training.patients:,} patients"
+    curves, best = training.curves, training.curves.best_epoch
+    lines = [
+        f"Trained on {training.tiles:,} tiles from {kind}{whose}: {counts}.",
+        f"Kept epoch {best + 1} of {curves.epochs}, with a validation accuracy of "
+        f"{curves.validation['accuracy'][best]:.3f} on tiles.",
+    ]
+    if training.patients is None:
+        lines.append(BY_IMAGE)
+    if not training.scale_known:
+        lines.append("No image states a pixel size, so the model cannot rescale what it scores.")
+    return [printable(line) for line in lines]
