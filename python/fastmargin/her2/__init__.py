@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         NucleusDetector,
         NucleusModel,
         detect_nuclei,
+        evaluate_nuclei,
         train_nuclei,
     )
     from fastmargin.her2.result import Result
@@ -35,6 +36,7 @@ else:
         NucleusDetector="nuclei",
         NucleusModel="nuclei",
         detect_nuclei="nuclei",
+        evaluate_nuclei="nuclei",
         train_nuclei="nuclei",
         Result="result",
         Scorer="scorer",
@@ -60,6 +62,7 @@ __all__ = [
     "detect_nuclei",
     "evaluate",
     "evaluate_model",
+    "evaluate_nuclei",
     "explain",
     "score",
     "train",

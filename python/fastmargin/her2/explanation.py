@@ -63,9 +63,9 @@ class ExplainedTile:
             return None
         inside, share, summaries = self.in_region, float(self.region.mean()), {}
         for name, own, area in (("inside", inside, share), ("outside", ~inside, 1 - share)):
-            summary = dict(self.nuclei.select(own).summary())
-            density = summary["density_per_mm2"]
-            summary["density_per_mm2"] = density / area if area and density is not None else None
+            summary = self.nuclei.select(own).summary()
+            for key in ("density_per_mm2", "area_fraction"):
+                summary[key] = summary[key] / area if area and summary[key] is not None else None
             summaries[name] = summary
         return summaries
 

@@ -3,8 +3,8 @@
 import argparse
 
 from fastmargin.cli.common import add_commands
-from fastmargin.cli.her2 import demo, evaluate, explain, score, train
+from fastmargin.cli.her2 import demo, evaluate, explain, nuclei, score, train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_commands(parser, train, evaluate, score, explain, demo)
+    add_commands(parser, train, evaluate, score, explain, nuclei, demo)

@@ -2,11 +2,11 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Callable
 
 import fastmargin as fm
 from fastmargin.cli import common
+from fastmargin.cli.batch import each_of, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,24 +32,17 @@ def each_image(
     *,
     explained: bool,
 ) -> int:
-    """The exit status. One image's failure does not stop the rest."""
-    from fastmargin.io.atomic import output_errors
     from fastmargin.report.her2 import slide, wording
 
-    folder, overwrite, failures = arguments.output, arguments.overwrite, 0
-    for image in arguments.images:
-        try:
-            if folder is not None:
-                slide.require_room(image, folder, explained=explained, overwrite=overwrite)
-            found = work(image, progress=True, **common.slide_options(arguments))
-            with output_errors("standard output"):
-                print(json.dumps(found.to_dict()) if arguments.json else wording.summarize(found))
-            if folder is not None:
-                page = slide.write_report(found, folder, overwrite=overwrite) / "report.html"
-                common.announce("Report", page, aside=arguments.json)
-        except (fm.FastMarginError, MemoryError) as error:
-            common.complain(error, about=image)
-            failures += 1
-    if failures and len(arguments.images) > 1:
-        print(f"fastmargin: {failures} of {len(arguments.images)} images failed", file=sys.stderr)
-    return 1 if failures else 0
+    folder, overwrite = arguments.output, arguments.overwrite
+
+    def one(image: str) -> None:
+        if folder is not None:
+            slide.require_room(image, folder, explained=explained, overwrite=overwrite)
+        found = work(image, progress=True, **common.slide_options(arguments))
+        say(json.dumps(found.to_dict()) if arguments.json else wording.summarize(found))
+        if folder is not None:
+            page = slide.write_report(found, folder, overwrite=overwrite) / "report.html"
+            common.announce("Report", page, aside=arguments.json)
+
+    return each_of(arguments.images, one)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,15 @@ from PIL import Image
 
 from fastmargin.her2.explanation import ExplainedTile, Explanation
 from fastmargin.her2.result import Result
+from fastmargin.io.atomic import output_errors
 from fastmargin.report import folders, html
 from fastmargin.report.her2 import pictures, wording
+from fastmargin.report.her2.nuclei import draw_outlines
+from fastmargin.report.her2.nuclei_exports import nuclei_csv, nuclei_geojson
 from fastmargin.report.wording import printable
 
 _NO_SCORE = "#7a5800"
+_TILE_FILE = re.compile(r"tile-\d+-(grad-cam\.(png|npz)|nuclei\.(csv|geojson))")
 _INSIDE, _OUTSIDE = "#00e676", "#8a8f98"
 
 
@@ -54,8 +59,10 @@ def write_report(
     )
     place = _place(source, name, explained=isinstance(found, Explanation))
     folder = folders.write_folder(directory, *place, files, overwrite=overwrite)
-    for stale in (file for file in folder.glob("tile-[0-9]*-*") if file.name not in files):
-        stale.unlink()
+    with output_errors(folder):
+        for file in list(folder.iterdir()):
+            if _TILE_FILE.fullmatch(file.name) and file.name not in files:  # an earlier report's
+                file.unlink()
     return folder
 
 
@@ -82,16 +89,12 @@ def _add_tile(
     files |= {f"{stem}-grad-cam.png": _png(sheet), f"{stem}-grad-cam.npz": arrays.getvalue()}
     region = None
     if tile.nuclei is not None:
-        from fastmargin.report.her2 import nuclei as report
-
         inside, picture = tile.in_region, pictures.region_picture(tile)
         for own, colour in ((~inside, _OUTSIDE), (inside, _INSIDE)):
-            picture = report.draw_outlines(picture, tile.nuclei.select(own), colour=colour)
+            picture = draw_outlines(picture, tile.nuclei.select(own), colour=colour)
         region = html.data_url(picture, "JPEG", quality=88)
-        files[f"{stem}-nuclei.csv"] = report.nuclei_csv(tile.nuclei, extra={"in_region": inside})
-        files[f"{stem}-nuclei.geojson"] = report.nuclei_geojson(
-            tile.nuclei, extra={"in_region": inside}
-        )
+        files[f"{stem}-nuclei.csv"] = nuclei_csv(tile.nuclei, extra={"in_region": inside})
+        files[f"{stem}-nuclei.geojson"] = nuclei_geojson(tile.nuclei, extra={"in_region": inside})
     return {"tile": tile, "sheet": html.data_url(sheet, "JPEG", quality=90), "region": region}
 
 
