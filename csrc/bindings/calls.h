@@ -30,5 +30,6 @@ inline std::optional<Array> optional_output(const std::optional<py::capsule>& ca
 
 void define_attenuation(py::module_& m);
 void define_mser(py::module_& m);
+void define_suppress(py::module_& m);
 
 }  // namespace fastmargin

@@ -119,6 +119,7 @@ void define(py::module_& m) {
 
   define_attenuation(m);
   define_mser(m);
+  define_suppress(m);
 }
 
 }  // namespace

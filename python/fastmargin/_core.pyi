@@ -106,3 +106,6 @@ def tree_mser(
     threads: int,
     stream: int,
 ) -> None: ...
+def suppress(
+    origins: _Capsule, rays: _Capsule, overlap: float, open_from_y: float, fates: _Capsule
+) -> None: ...
