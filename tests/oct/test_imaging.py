@@ -123,6 +123,40 @@ def test_the_noise_floor_is_found_above_the_tissue_or_below_it(top, mu, gain_db)
     assert measured == pytest.approx(gain_db, abs=0.3)
 
 
+def noise_db_of(volume):
+    return fm.oct.en_face(volume.astype(np.float32), voxel_um=VOXEL).provenance["noise_db"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("top", [3, 30, 45])
+def test_a_decay_under_air_of_exactly_zero_has_no_noise_taken_from_it(top, method):
+    volume = np.pad(clean(1, 200), [(0, 0), (0, 0), (top, 0)])
+    found = fm.oct.attenuation(volume, VOXEL, method=method)
+    np.testing.assert_allclose(found[..., top + 25 : -20], 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(4, 4, 200), (8, 8, 1000), (1, 64, 512)])
+def test_speckle_does_not_make_a_slow_decay_look_like_noise(shape):
+    for seed in range(10):
+        speckle = np.random.default_rng(seed).exponential(size=shape)
+        assert noise_db_of(clean(1, shape[2])[0, 0] * speckle) is None
+
+
+def test_a_dim_layer_over_a_bright_one_is_not_taken_for_air():
+    mu = layers((4, 4, 200), [(0, 1), (104, 3)])
+    assert noise_db_of(mu * np.exp(-2e-3 * 3.5 / 1.38 * mu.cumsum(axis=2))) is None
+
+
+@pytest.mark.parametrize("fill", [0, 1e-7])
+def test_padding_is_not_the_noise_floor(fill):
+    volume = np.pad(uniform(), [(0, 0), (0, 0), (45, 99)], constant_values=fill)
+    assert noise_db_of(volume) == pytest.approx(0, abs=0.3)
+
+
+def test_the_level_at_which_a_scan_was_clipped_is_its_noise_floor():
+    assert noise_db_of(np.maximum(clean(10), 1e-3)) == pytest.approx(-30, abs=0.1)
+
+
 def test_a_given_noise_floor_is_used():
     depths = [
         np.isfinite(fm.oct.attenuation(uniform(), VOXEL, noise_db=level)).sum(axis=2).mean()

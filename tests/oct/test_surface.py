@@ -48,10 +48,11 @@ def test_glass_with_nothing_under_it_has_no_surface():
     assert np.mean(fm.oct.find_surface(volume, VOXEL) == -1) > 0.99
 
 
-def meets_its_authors_tolerance(folder, row):
+def meets_its_authors_tolerance(folder, row, gaps):
     stored = tifffile.imread(folder / row["file"]).astype(np.float32)
     low, high = float(row["clim_low"]), float(row["clim_high"])
-    decibels = np.where(stored == 0, np.nan, (stored - 1) * (high - low) / 65534 + low)
+    decibels = (stored - 1) * (high - low) / 65534 + low
+    decibels[stored == 0] = {"nan": np.nan, "zero": -np.inf, "darkest": low}[gaps]
     across, down = float(row["dx_um"] or 1), float(row["dz_um"] or 1.4)
     found = fm.oct.find_surface(decibels.T[None], (across, across, down), scale="db")[0]
 
@@ -62,9 +63,10 @@ def meets_its_authors_tolerance(folder, row):
     return np.mean(found < 0) < 0.1 and error.mean() < 10 and np.percentile(error, 90) < 40
 
 
-def test_real_b_scans_meet_their_authors_tolerance(shared):
+@pytest.mark.parametrize("gaps", ["nan", "zero", "darkest"])
+def test_real_b_scans_meet_their_authors_tolerance(shared, gaps):
     folder = shared / "data" / "oct_myoct_bscans"
     rows = list(csv.DictReader((folder / "index.csv").read_text().splitlines()))
-    missed = [row["file"] for row in rows if not meets_its_authors_tolerance(folder, row)]
+    missed = [row["file"] for row in rows if not meets_its_authors_tolerance(folder, row, gaps)]
     assert len(rows) == 14
     assert len(missed) <= 0.2 * len(rows), missed
