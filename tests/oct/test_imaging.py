@@ -176,6 +176,28 @@ def test_a_tensor_gives_tensors():
     assert surface.median() == 60
 
 
+def test_a_file_takes_the_options_that_its_error_asks_for(tmp_path):
+    volume, path = uniform(), tmp_path / "scan.npz"
+    np.savez(path, light=volume.transpose(2, 0, 1), other=volume[::-1])
+    options = {"voxel_um": VOXEL, "scale": "linear", "axes": "zyx", "dataset": "light"}
+    expected = fm.oct.fit_attenuation(volume, VOXEL)
+    np.testing.assert_array_equal(fm.oct.attenuation(path, **options), expected.mu_per_mm)
+    for function in (fm.oct.fit_attenuation, fm.oct.en_face):
+        np.testing.assert_array_equal(function(path, **options).surface, expected.surface)
+    np.testing.assert_array_equal(fm.oct.find_surface(path, **options), expected.surface)
+    assert fm.oct.write_attenuation(path, tmp_path / "mu.tif", **options)["tissue_fraction"] == 1
+
+
+def test_an_array_may_have_its_axes_in_any_order():
+    import torch
+
+    volume = uniform()
+    found = fm.oct.attenuation(torch.from_numpy(volume.transpose(2, 0, 1)), VOXEL, axes="zyx")
+    np.testing.assert_array_equal(found.numpy(), fm.oct.attenuation(volume, VOXEL))
+    found = fm.oct.find_surface(volume[0].T, VOXEL, axes="zx")
+    np.testing.assert_array_equal(found, fm.oct.find_surface(volume[:1], VOXEL))
+
+
 def test_masked_samples_are_no_data():
     volume = np.ma.masked_array(uniform())
     volume[3, 3] = np.ma.masked
@@ -207,6 +229,8 @@ def test_en_face_images_follow_an_uneven_surface():
         (clean(1), {"voxel_um": None}, "voxel_um"),
         (clean(1), {"voxel_um": (20, 3.5)}, "voxel_um"),
         (clean(1), {"voxel_um": (20, 20, -3.5)}, "voxel_um"),
+        (clean(1), {"axes": "zx"}, "do not fit"),
+        (clean(1), {"dataset": "light"}, "for files"),
         (clean(1), {"scale": "log"}, "scale"),
         (np.log(clean(1)), {}, "decibels"),
         (40 + 10 * np.log10(uniform()), {}, "as decibels do"),

@@ -32,6 +32,8 @@ def calibrate(
     *,
     voxel_um: Sequence[float] | None = None,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     noise_db: float | None = None,
 ) -> Calibration:
     """Fit the roll-off to the mirror's peaks, and then the confocal function to the suspension.
@@ -44,10 +46,10 @@ def calibrate(
     if not isinstance(mirrors, list | tuple):
         raise InputError("mirrors must be a list of scans")
     peaks = []
-    with opened(microspheres, voxel_um, scale) as suspension:
+    with opened(microspheres, voxel_um, scale, axes, dataset) as suspension:
         bare = Calibration(0, 1, scan_depth_um=suspension.shape[2] * suspension.voxel_um[2])
         for number, source in enumerate(mirrors, 1):
-            with opened(source, voxel_um, scale) as scan:
+            with opened(source, voxel_um, scale, axes, dataset) as scan:
                 bare.require_depth(scan.shape[2] * scan.voxel_um[2])
                 peaks += _mirror_peaks(scan, number)
         linear, quadratic = _fit_roll_off(*np.reshape(peaks, (-1, 2)).T)

@@ -37,6 +37,8 @@ def en_face(
     thickness_um: float = 40.0,
     voxel_um: Sequence[float] | None = None,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     refractive_index: float = 1.38,
     method: str = "adaptive",
     window_um: float = 100.0,
@@ -55,7 +57,7 @@ def en_face(
         depths = ()
     if not depths:
         raise InputError("depths_um must be one number or more, and thickness_um a number")
-    with opened(source, voxel_um, scale, threads) as scan:
+    with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         wanted = Wanted(depths_um=depths, thickness_um=thickness_um)
         fit = whole(scan, rule, wanted, threads, progress)

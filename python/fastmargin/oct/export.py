@@ -25,6 +25,8 @@ def write_attenuation(
     overwrite: bool = False,
     voxel_um: Sequence[float] | None = None,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     refractive_index: float = 1.38,
     method: str = "adaptive",
     window_um: float = 100.0,
@@ -40,7 +42,7 @@ def write_attenuation(
     """
     require_writable(path, overwrite=overwrite)
     counts = {"tissue_fraction": 0, "fitted_fraction": 0}
-    with opened(source, voxel_um, scale, threads) as scan:
+    with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         name = (
             f"attenuation per mm: {method}, refractive index {rule.refractive_index:g}, "

@@ -31,6 +31,8 @@ def attenuation(
     method: str = "adaptive",
     *,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     window_um: float = 100.0,
     calibration: Calibration | str | os.PathLike[str] | None = None,
     noise_db: float | None = None,
@@ -47,13 +49,16 @@ def attenuation(
         refractive_index: The tissue's.
         method: "adaptive", "fixed" or "depth-resolved".
         scale: "linear" or "db". By default an array is linear, and a file must say.
+        axes: The stored order, such as "yzx". By default an array is "yxz", and a file must say.
+            The result is (y, x, z) whatever this is.
+        dataset: Which array, in a file of several.
         window_um: The fixed fitting range, or the least adaptive one, in tissue.
         calibration: A `Calibration` or its file. Without one, focus and roll-off are not corrected.
         noise_db: 10 log10 of the noise's mean linear intensity. By default it is measured.
         threads: The most CPU threads to use. It never changes the result.
         progress: Whether a file shows a bar on standard error; by default, if that is a terminal.
     """
-    with opened(volume, voxel_um, scale, threads) as scan:
+    with opened(volume, voxel_um, scale, axes, dataset, threads) as scan:
         rule, _ = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         return whole(scan, rule, Wanted(mu=True), threads, progress).mu
 
@@ -65,6 +70,8 @@ def fit_attenuation(
     method: str = "adaptive",
     *,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     window_um: float = 100.0,
     calibration: Calibration | str | os.PathLike[str] | None = None,
     noise_db: float | None = None,
@@ -72,7 +79,7 @@ def fit_attenuation(
     progress: bool | None = None,
 ) -> AttenuationFit:
     """`attenuation`, with each fit's range and quality. The depth-resolved method has neither."""
-    with opened(volume, voxel_um, scale, threads) as scan:
+    with opened(volume, voxel_um, scale, axes, dataset, threads) as scan:
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         fit = whole(scan, rule, Wanted(mu=True, details=True), threads, progress)
     surface = fit.surface.clip(NO_TISSUE, None)
@@ -86,6 +93,8 @@ def find_surface(
     voxel_um: Sequence[float] | None = None,
     *,
     scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
     noise_db: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -94,6 +103,6 @@ def find_surface(
 
     Reflections from a window or a coverslip are passed over. The arguments are `attenuation`'s.
     """
-    with opened(volume, voxel_um, scale, threads) as scan:
+    with opened(volume, voxel_um, scale, axes, dataset, threads) as scan:
         found = whole(scan, surface_rule(scan, noise_db), Wanted(), threads, progress)
     return found.surface.clip(NO_TISSUE, None)

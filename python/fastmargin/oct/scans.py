@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from fastmargin.errors import InputError
 from fastmargin.io.volumes import Volume, open_volume
-from fastmargin.io.volumes.options import checked_scale, checked_voxel_um
+from fastmargin.io.volumes.options import checked_axes, checked_scale, checked_voxel_um
 from fastmargin.ops.arrays import Array, dtype_name, library
 from fastmargin.ops.attenuation import Fitted, Rule, Wanted, as_float32, fit_rows, smoothing_reach
 
@@ -31,6 +31,7 @@ class Scan:
     decibels: bool
     read: Callable[[slice], Array]  # rows, as stored
     array: Array = None  # the caller's, if the scan is one
+    volume: Volume | None = None  # if it is not
 
     def b_scan(self, y: int) -> Array:
         """x × z, as stored but in float32."""
@@ -56,25 +57,46 @@ def spread(length: int, count: int) -> list[int]:
 
 @contextlib.contextmanager
 def opened(
-    source: Source, voxel_um: Sequence[float] | None, scale: str | None, threads: int | None = None
+    source: Source,
+    voxel_um: Sequence[float] | None,
+    scale: str | None,
+    axes: str | None = None,
+    dataset: str | None = None,
+    threads: int | None = None,
 ) -> Iterator[Scan]:
     """An array is linear unless `scale` is "db". A volume that the caller opened stays open."""
     if hasattr(source, "__dlpack__"):
-        yield _array_scan(source, voxel_um, scale)
+        if dataset is not None:
+            raise InputError("dataset= is for files")
+        yield _array_scan(_in_order(source, axes), voxel_um, scale)
         return
     if not isinstance(source, str | os.PathLike | Volume):
         raise InputError(f"expected an array, a path or a Volume, not {type(source).__name__}")
-    volume = open_volume(source, voxel_um=voxel_um, scale=scale, threads=threads)
+    volume = open_volume(
+        source, voxel_um=voxel_um, scale=scale, axes=axes, dataset=dataset, threads=threads
+    )
     with contextlib.nullcontext() if volume is source else volume:
-        yield Scan(volume.shape, volume.voxel_um, volume.scale == "db", volume.read)
+        yield Scan(volume.shape, volume.voxel_um, volume.scale == "db", volume.read, volume=volume)
+
+
+def _in_order(array: Array, axes: str | None) -> Array:
+    """A view that is (y, x, z)."""
+    library(array)
+    if axes is None:
+        return array
+    if len(axes := checked_axes(axes)) != array.ndim:
+        raise InputError(f"the axes {axes} do not fit an array of shape {tuple(array.shape)}")
+    if array.ndim == 2:
+        array, axes = array[None], f"y{axes}"
+    order = [axes.index(axis) for axis in "yxz"]
+    return array.permute(order) if hasattr(array, "permute") else array.transpose(order)
 
 
 def _array_scan(array: Array, voxel_um: Sequence[float] | None, scale: str | None) -> Scan:
-    library(array)
     if array.ndim != 3 or 0 in array.shape:
         raise InputError(
             f"the volume must be (y, x, z), not of shape {tuple(array.shape)}; "
-            "a B-scan whose rows are depths is `image.T[None]`"
+            'for a B-scan whose rows are depths, pass axes="zx"'
         )
     if not re.fullmatch(r"(b?float|u?int)\d+|[<>][fiu]\d+", dtype_name(array)):
         raise InputError(f"the volume must hold real intensities, not {dtype_name(array)}")

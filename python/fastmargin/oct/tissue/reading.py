@@ -5,10 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fastmargin.io.volumes import Volume, open_volume
 from fastmargin.oct.calibration import Calibration
 from fastmargin.oct.enface import EnFace, en_face
-from fastmargin.oct.scans import Source, opened
+from fastmargin.oct.scans import Scan, Source, opened
 from fastmargin.oct.settings import fit_rule
 from fastmargin.oct.tissue.scanner import Scanner
 from fastmargin.oct.tissue.settings import Settings
@@ -35,19 +34,19 @@ class OpenScan:
 
     scanner: Scanner
     grid: Grid
-    _source: Source
+    _scan: Scan
     _reading: Reading
     _settings: Settings
 
     @property
     def path(self) -> str | None:
-        return self._source.source if isinstance(self._source, Volume) else None
+        return self._scan.volume.source if self._scan.volume else None
 
     def view(
         self, depths_um: Sequence[float], threads: int | None, progress: bool | None
     ) -> EnFace:
         return en_face(
-            self._source,
+            self._scan.volume or self._scan.array,
             depths_um,
             thickness_um=self._settings.thickness_um,
             voxel_um=self._reading.voxel_um,
@@ -64,15 +63,9 @@ class OpenScan:
 
 @contextlib.contextmanager
 def open_scan(source: Source, how: Reading, settings: Settings) -> Iterator[OpenScan]:
-    with contextlib.ExitStack() as stack:
-        if isinstance(source, str | os.PathLike) or how.axes or how.dataset:
-            volume = open_volume(
-                source, voxel_um=how.voxel_um, scale=how.scale, axes=how.axes, dataset=how.dataset
-            )
-            source = volume if volume is source else stack.enter_context(volume)
-        scan = stack.enter_context(opened(source, how.voxel_um, how.scale))
+    with opened(source, how.voxel_um, how.scale, how.axes, how.dataset) as scan:
         grid = lay_grid(scan.shape, scan.voxel_um, settings)
         fit = settings.method, settings.refractive_index, _WINDOW_UM, how.calibration, how.noise_db
         _, record = fit_rule(scan, *fit)
         scanner = Scanner(scan.voxel_um, record["calibrated"], record["noise_db"] is not None)
-        yield OpenScan(scanner, grid, source, how, settings)
+        yield OpenScan(scanner, grid, scan, how, settings)
