@@ -80,7 +80,8 @@ def mean_and_std(settings: Settings) -> tuple[tuple[float, ...], tuple[float, ..
 def normalize(pixels: Tensor, settings: Settings) -> Tensor:
     """N × side × side × 3, from 0 to 255, on the scale that the network was pretrained on."""
     mean, std = 255 * torch.tensor(mean_and_std(settings), device=pixels.device)
-    return (pixels - mean).div_(std)
+    scaled: Tensor = (pixels - mean).div_(std)
+    return scaled
 
 
 def augment(pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

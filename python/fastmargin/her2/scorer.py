@@ -46,7 +46,12 @@ class Scorer:
         self._head = trained.head
         with default_modes():
             body = Reference(settings.network, trained.features, settings.input_px, *scale)
-        self._runner = Runner(body, plan, threads)
+        try:
+            self._runner = Runner(body, plan, threads)
+        except ComputeError:  # fine-tuning can leave a network too sensitive for 16 bits
+            if precision != "auto" or plan.precision == "fp32":
+                raise
+            self._runner = Runner(body, choose(str(plan.device), engine, "fp32"), threads)
         self.threads = self._runner.threads
 
     def score(self, image: Source, *, progress: bool = False, **reading: Any) -> Result:

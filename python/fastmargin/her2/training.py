@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -34,7 +34,7 @@ from fastmargin.networks.backbones import versions
 from fastmargin.networks.weights import Weights
 
 _VALIDATION_SHARE = 0.2
-_OPTIMIZERS = {
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": functools.partial(torch.optim.Adam, eps=1e-7, fused=True),
     "adagrad": functools.partial(torch.optim.Adagrad, eps=1e-7, initial_accumulator_value=0.1),
 }
