@@ -1,0 +1,131 @@
+import dataclasses
+import itertools
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import tifffile
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastmargin as fm
+from fastmargin.engines import engine
+from fastmargin.engines.plan import choose
+from fastmargin.her2 import network, tiles
+from fastmargin.her2.settings import Settings
+from fastmargin.her2.synthetic import PIXEL_UM, synthetic_slide, synthetic_tile
+from fastmargin.io.slides import Band, open_slide
+
+
+def test_each_tile_lands_in_its_place_and_glass_is_skipped(scorer):
+    slide = synthetic_slide((".3.", "033"))
+    result = scorer.score(slide, pixel_size_um=PIXEL_UM)
+    assert result.scored.tolist() == [[False, True, False], [True, True, True]]
+    assert np.isnan(result.tile_probabilities[~result.scored]).all()
+    assert result.tile_classes[0, 0] == -1
+    assert result.tile_classes[1, 0] <= 1 < result.tile_classes[1, 1]
+    alone = scorer.score(slide[256:, :256], pixel_size_um=PIXEL_UM)
+    np.testing.assert_allclose(
+        result.tile_probabilities[1, 0], alone.tile_probabilities[0, 0], atol=1e-5
+    )
+    assert result.tissue_mm2 == pytest.approx(4 * 0.47104**2, rel=0.01)
+    assert sum(result.shares.values()) == pytest.approx(1)
+
+
+def test_a_low_score_names_the_higher_tiles_that_it_outvotes(scorer):
+    result = scorer.score(synthetic_slide(("00003",)), pixel_size_um=PIXEL_UM)
+    assert result.score in ("0", "1+")
+    assert f"tiles above {result.score}" in fm.report.her2.summarize(result)
+
+
+def test_files_depths_orders_and_magnifications_agree(scorer, tmp_path):
+    slide = synthetic_slide(("03", "12", "3."))[:700, :500]
+    tifffile.imwrite(tmp_path / "a.tif", slide, tile=(64, 64), photometric="rgb")
+    expected = scorer.score(slide, pixel_size_um=PIXEL_UM)
+    for image, reading, tolerance in (
+        (tmp_path / "a.tif", {}, 1e-6),
+        (slide[..., ::-1], {"channel_order": "bgr"}, 1e-6),
+        (torch.from_numpy(slide.astype(np.uint16) * 257), {}, 1e-2),
+        (slide.repeat(4, 0).repeat(4, 1), {"pixel_size_um": 0.46}, 5e-2),
+    ):
+        found = scorer.score(image, **{"pixel_size_um": PIXEL_UM, **reading})
+        np.testing.assert_allclose(
+            found.tile_probabilities, expected.tile_probabilities, atol=tolerance
+        )
+    assert found.layout.side_px == 1024
+    np.testing.assert_array_equal(found.preview, slide.repeat(2, 0).repeat(2, 1))
+
+
+@given(st.integers(38, 200), st.integers(38, 200), st.integers(1, 3))
+def test_tiles_are_of_one_size_and_cover_the_slide_however_it_is_banded(height, width, span):
+    pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    slide = open_slide(pixels)
+    layout = tiles.lay_tiles(slide, None, Settings(tile_px=40))
+    cuts = [*layout.cells.y_edges[:-1:span], height]
+    slide.bands = lambda *_: (Band(a, pixels[a:b]) for a, b in itertools.pairwise(cuts))
+    covered = np.zeros((height, width), bool)
+    for row, strip in tiles.strips(slide, layout, 1):
+        np.testing.assert_array_equal(strip, pixels[layout.rows(row)])
+        for col in range(layout.cells.shape[1]):
+            tile = covered[layout.rows(row), layout.columns(col)]
+            assert 38 <= min(tile.shape) <= max(tile.shape) <= 42
+            tile[:] = True
+    assert covered.all()
+
+
+@pytest.mark.parametrize(
+    "colour", [(255,) * 3, (0,) * 3, (190,) * 3, (215, 210, 190), (222, 210, 228)]
+)
+def test_a_blank_slide_has_no_score(scorer, colour):
+    grain = np.random.default_rng(0).normal(0, 4, (300, 600, 3))
+    result = scorer.score((grain + colour).clip(0, 255).astype(np.uint8), pixel_size_um=PIXEL_UM)
+    saved = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert (saved["score"], saved["reason"]) == (None, "no_tissue")
+    assert set(saved["probabilities"].values()) == set(saved["shares"].values()) == {None}
+    assert "NO SCORE" in fm.report.her2.summarize(result)
+
+
+@pytest.mark.parametrize(
+    ("size_um", "cause"), [(None, "pixel size is unknown"), (0.46, "smaller"), (50, "too coarse")]
+)
+def test_an_unknown_or_unfit_scale_is_refused(scorer, size_um, cause):
+    with pytest.raises(fm.InputError, match=cause):
+        scorer.score(synthetic_tile(0, 0), pixel_size_um=size_um)
+
+
+def test_a_cut_file_and_a_broken_network_give_no_score(scorer, her2_model, her2_table, tmp_path):
+    data = next(her2_table.parent.glob("*/*.png")).read_bytes()
+    (tmp_path / "cut.png").write_bytes(data[: len(data) // 2])
+    with pytest.raises(fm.InputError, match=r"cut\.png"):
+        scorer.score(tmp_path / "cut.png")
+    weights = safetensors.torch.load(her2_model.weights)
+    weights["head.1.bias"][0] = torch.nan
+    broken = dataclasses.replace(her2_model, weights=safetensors.torch.save(weights))
+    with pytest.raises(fm.ComputeError, match="not finite"):
+        fm.her2.score(synthetic_tile(0, 0), broken, pixel_size_um=PIXEL_UM)
+
+
+def test_the_engine_gives_what_the_plain_network_does(scorer, her2_model):
+    pixels = np.stack([synthetic_tile(score, 5)[:48, :48] for score in range(4)])
+    images = network.normalize(torch.from_numpy(pixels), her2_model.settings).permute(0, 3, 1, 2)
+    expected = network.trained_network(her2_model)(images).softmax(1)
+    np.testing.assert_allclose(scorer.probabilities(pixels), expected, atol=1e-4)
+
+
+def test_real_h_and_e_counts_as_tissue(shared):
+    for path in sorted((shared / "data/ucsb_breast").glob("*.jpg"))[::4]:
+        with open_slide(path) as slide:
+            pixels = np.vstack([band.pixels for band in slide.bands([0, slide.height], 1)])
+        assert tiles.stained_share(tiles.resampled(pixels, (299, 299), "rgb", 1)) > 0.25
+
+
+def test_auto_precision_is_fp32_for_a_network_that_fails_its_check_in_less(her2_model, monkeypatch):
+    if (half := choose("cpu", "auto", "auto").precision) == "fp32":
+        pytest.skip("this processor has no bf16")
+    monkeypatch.setitem(engine._TOLERANCES, half, 0)
+    result = fm.her2.score(synthetic_tile(0, 0), her2_model, device="cpu", pixel_size_um=PIXEL_UM)
+    assert result.provenance.precision == "fp32"
+    with pytest.raises(fm.ComputeError, match="self-check"):
+        fm.her2.Scorer(her2_model, precision=half)
