@@ -101,6 +101,8 @@ def test_train_evaluate_and_tune_write_their_files(sites_table, duct_file, tmp_p
     assert len(rows_of(folder / "sites.csv")) == 15
     assert len({row["parameter"] for row in rows_of(folder / "parameters.csv")}) > 30
     assert (folder / "report.html").read_text().count("Box plot of cribriform") == 6
+    assert run("evaluate", sites_table, "--folds", 3, "--ducts", "skip") == 0
+    assert "35 % of lobular" in capsys.readouterr().out
 
     assert run("tune", sites_table, "--sweep", "max-area=50,500", "-o", tmp_path) == 0
     assert "--max-area 500" in capsys.readouterr().out

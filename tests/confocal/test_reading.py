@@ -82,6 +82,5 @@ def test_real_tissue_is_sharp_until_it_is_blurred(shared):
     found = fm.confocal.measure(path, ducts="none", pixel_size_um=0.75)
     assert found.sites[0].flaws == ()
     blurred = cv2.GaussianBlur(found.image.pixels, (0, 0), 4)
-    assert fm.confocal.measure(blurred, ducts="none", pixel_size_um=0.75).sites[0].flaws == (
-        "out_of_focus",
-    )
+    (after,) = fm.confocal.measure(blurred, ducts="none", pixel_size_um=0.75).sites
+    assert after.flaws == ("out_of_focus", "missed_nuclei")

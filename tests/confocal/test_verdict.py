@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastmargin as fm
+from fastmargin.confocal.quality import block_flaw
 from fastmargin.confocal.synthetic import KINDS
 from tests.confocal import drawn
 
@@ -85,6 +86,47 @@ def test_a_faulty_image_of_benign_tissue_is_not_benign(site, flaw, spoil):
     result = classify(spoil(site("fibrous")), ducts="none")
     assert result.label != "benign"
     assert result.measurement.sites[0].flaws[0] == flaw
+
+
+def discs(ground, level, diameter):
+    """Unevenly spaced, as the published tree has it of benign tissue, with room for a duct."""
+    image = np.full((1000, 1000), ground, np.uint8)
+    places = np.indices((12, 12)).reshape(2, -1).T * 80 + 60
+    for x, y in places + np.random.default_rng(0).integers(-26, 27, places.shape):
+        if math.hypot(x - 500, y - 500) > 180:
+            drawn.ellipse(image, x, y, diameter, level=level)
+    return image
+
+
+@pytest.mark.parametrize(("ground", "level"), [(0, 255), (20, 200)])
+def test_plain_discs_and_a_ring_have_no_flaw(ground, level):
+    image = discs(ground, level, 15)
+    assert classify(image).label == "benign"
+    drawn.ellipse(image, 500, 500, 300, level=level)
+    drawn.ellipse(image, 500, 500, 220, level=ground)
+    assert classify(image).label == "benign"
+
+
+@pytest.mark.parametrize("noise", [2, 12])
+@pytest.mark.parametrize("diameter_um", [9, 16])
+def test_focus_is_judged_alike_for_small_and_large_nuclei(diameter_um, noise):
+    image = discs(40, 200, diameter_um / 0.75)
+    flaws = [block_flaw(degraded(image, um / 0.75, noise=noise), 0.75, 6) for um in (1.2, 3.5)]
+    assert flaws == [None, "out_of_focus"]
+
+
+def test_a_tumour_whose_nuclei_are_too_large_to_be_found_is_not_benign(site):
+    image = site("fibrous").copy()
+    for x in range(30, 980, 40):
+        for y in range(30, 500, 40):
+            drawn.ellipse(image, x, y, 28)
+    result = classify(degraded(image, noise=2), ducts="none")
+    assert fm.confocal.PUBLISHED.tree.decide(result.measurement.sites[0].values) == "benign"
+    assert (result.label, result.reason) == ("indeterminate", "missed_nuclei")
+
+
+def test_a_duct_that_was_overlooked_is_not_benign(site):
+    assert classify(site("cribriform"), ducts="none").reason == "missed_nuclei"
 
 
 def test_noise_alone_would_pass_the_tree_as_benign(site):

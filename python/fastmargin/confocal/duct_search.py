@@ -51,7 +51,7 @@ def ducts_in(
             outline = _outline(contour + origin, ducts.GAP_UM / pixel_um)
             if (duct := ducts.measure_duct(outline, walls, image, settings)).lumens:
                 found.append(duct)
-                inside &= ~ducts.drawn(outline, origin, inside.shape)
+                inside &= ~ducts.drawn([outline], origin, inside.shape)
     if found and all(_is_plain(duct, image) for duct in found):
         rest_um2 = np.count_nonzero(inside & STAINED) * pixel_um**2
         if rest_um2 < _LEAST_STRUCTURE_UM2:

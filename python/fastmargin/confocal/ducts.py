@@ -96,14 +96,17 @@ def cut_out(pixels: Gray, outline: shapely.Polygon) -> tuple[Gray, NDArray[np.in
     origin = np.clip(np.floor(low), 0, limit - 1).astype(np.int64)
     (left, top), (right, bottom) = origin, np.clip(np.ceil(high), origin + 1, limit).astype(int)
     box = pixels[top:bottom, left:right]
-    return box & drawn(outline, origin, box.shape), origin
+    return box & drawn([outline], origin, box.shape), origin
 
 
-def drawn(outline: shapely.Polygon, origin: NDArray[np.int64], shape: tuple[int, ...]) -> Gray:
-    """255 inside the outline."""
+def drawn(
+    outlines: Sequence[shapely.Polygon], origin: NDArray[np.int64], shape: tuple[int, ...]
+) -> Gray:
+    """255 inside the outlines."""
     mask = np.zeros(shape, np.uint8)
-    sixteenths = np.round(16 * (shapely.get_coordinates(outline.exterior) - origin - 0.5))
-    cv2.fillPoly(mask, [sixteenths.astype(np.int32)], (255,), shift=4)
+    for outline in outlines:  # filled together, they would cancel where they overlap
+        sixteenths = np.round(16 * (shapely.get_coordinates(outline.exterior) - origin - 0.5))
+        cv2.fillPoly(mask, [sixteenths.astype(np.int32)], (255,), shift=4)
     return mask
 
 

@@ -125,3 +125,7 @@ def gray_counts(gray: Gray, where: NDArray[np.bool_] | None = None) -> NDArray[n
     """How many pixels have each of the 256 levels."""
     mask = None if where is None else where.view(np.uint8)
     return np.asarray(cv2.calcHist([gray], [0], mask, [256], [0, 256]), np.float64).ravel()
+
+
+def gray_quantile(counts: NDArray[np.float64], share: float) -> int:
+    return int(np.searchsorted(counts.cumsum(), share * counts.sum()))

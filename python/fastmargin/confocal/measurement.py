@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import shapely
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 
 import fastmargin
 from fastmargin import ops
-from fastmargin.confocal import duct_search, outlines
-from fastmargin.confocal.ducts import Duct, ductal_values, measure_duct, unresolved
+from fastmargin.confocal import duct_search, outlines, quality
+from fastmargin.confocal.ducts import Duct, drawn, ductal_values, measure_duct, unresolved
 from fastmargin.confocal.image import Gray, Image, Source, field_grid, read_image, thread_count
 from fastmargin.confocal.nuclei import Nuclei, nuclear_values, nuclei_of
 from fastmargin.confocal.outlines import DuctMode, Ducts
 from fastmargin.confocal.parameters import DUCTAL, Values, for_json, unmeasured
-from fastmargin.confocal.quality import pixel_flaw
 from fastmargin.confocal.settings import FIELD_UM, Settings
 from fastmargin.confocal.walls import map_walls
 from fastmargin.learning.settings import from_keywords
+
+Window: TypeAlias = tuple[slice, slice]
 
 SCHEMA_VERSION = 1
 _LEAST_FIELD_SHARE = 0.5
@@ -42,10 +43,15 @@ class Site:
     duct_threshold: int | None
     flaws: tuple[str, ...]  # each rules out benign
     values: Values = field(repr=False)  # the 33 parameters
-    ducts: tuple[int, ...] = ()  # indices of those that reach into it
+    ducts: tuple[int, ...]  # indices of those that reach into it
 
     @property
-    def window(self) -> tuple[slice, slice]:
+    def has_duct(self) -> bool:
+        """Whether one was measured, which an unresolved structure is not."""
+        return self.values["duct_solidity"] > 0
+
+    @property
+    def window(self) -> Window:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
 
@@ -116,50 +122,26 @@ def measure(
     nuclei = nuclei_of(regions, grid)
     walls = np.zeros(read.size, np.uint8) if given or mode == "auto" else None
 
-    def site_at(index: int) -> Site:
-        return _nuclear_site(read, chosen, grid, index, nuclei, regions.mask, walls, threshold)
+    places = itertools.product(*map(range, grid.shape))
+    windows = [grid.region(slice(row, row + 1), slice(col, col + 1)) for row, col in places]
+
+    def survey(window: Window) -> tuple[str | None, int | None]:
+        """The field's flaw and duct threshold. Its part of `walls` is filled in on the way."""
+        pixels, mask = read.pixels[window], regions.mask[window]
+        flaw = quality.block_flaw(pixels, read.working_um, chosen.delta)
+        if walls is None or flaw == "blank":
+            return flaw, None
+        return flaw, map_walls(pixels, mask, threshold, chosen.wall_brightness, walls[window])
 
     with ThreadPoolExecutor(count) as pool:
-        sites = list(pool.map(site_at, range(grid.areas.size)))
+        surveys = list(pool.map(survey, windows))
         found = [] if walls is None else _ducts(pool, mode, given, walls, read, chosen)
-    with_ducts = _with_ducts(sites, found, mode)
-    return Measurement(
-        read, chosen, mode, grid.shape, with_ducts, nuclei, tuple(found), regions.mask
-    )
-
-
-def _nuclear_site(
-    image: Image,
-    settings: Settings,
-    grid: ops.Grid,
-    index: int,
-    nuclei: Nuclei,
-    mask: NDArray[np.bool_],
-    walls: Gray | None,
-    threshold: int | None,
-) -> Site:
-    """A site before it has ducts. Its part of `walls` is filled in on the way."""
-    row, col = divmod(index, grid.shape[1])
-    window = grid.region(slice(row, row + 1), slice(col, col + 1))
-    pixels, rows = image.pixels[window], nuclei.rows_of(index)
-    count = rows.stop - rows.start
-    seen = pixel_flaw(pixels, image.working_um, settings.delta)
-    if walls is None or seen == "blank":
-        threshold = None
-    else:
-        brightness = settings.wall_brightness
-        threshold = map_walls(pixels, mask[window], threshold, brightness, walls[window])
-    flaws = {
-        "unknown_pixel_size": image.pixel_size_um is None,
-        "unwritten_space": image.has_unwritten_space,
-        **({seen: True} if seen else {}),
-        "too_few_nuclei": count < settings.min_nuclei,
-        "small_field": pixels.size * image.working_um**2 < _LEAST_FIELD_SHARE * FIELD_UM**2,
-    }
-    values = nuclear_values(nuclei, rows, mask[window], image.reported_um, settings.min_nuclei)
-    (height, width), y, x = pixels.shape, window[0].start, window[1].start
-    named = tuple(name for name, holds in flaws.items() if holds)
-    return Site(row, col, x, y, width, height, count, threshold, named, values)
+        whole = Measurement(read, chosen, mode, grid.shape, (), nuclei, tuple(found), regions.mask)
+        reached = _ducts_of_each(windows, found)
+        sites = pool.map(
+            lambda k: _site(whole, k, windows[k], reached[k], *surveys[k]), range(len(windows))
+        )
+        return dataclasses.replace(whole, sites=tuple(sites))
 
 
 def _ducts(
@@ -183,17 +165,43 @@ def _ducts(
     return list(itertools.chain.from_iterable(found))
 
 
-def _with_ducts(sites: Sequence[Site], ducts: Sequence[Duct], mode: DuctMode) -> tuple[Site, ...]:
+def _ducts_of_each(windows: Sequence[Window], ducts: Sequence[Duct]) -> list[tuple[int, ...]]:
     lookup = shapely.STRtree([duct.outline for duct in ducts])
+    boxes = (shapely.box(cols.start, rows.start, cols.stop, rows.stop) for rows, cols in windows)
+    return [tuple(sorted(lookup.query(box, predicate="intersects").tolist())) for box in boxes]
 
-    def completed(site: Site) -> Site:
-        box = shapely.box(site.x, site.y, site.x + site.width, site.y + site.height)
-        own = tuple(sorted(lookup.query(box, predicate="intersects").tolist()))
-        values, flaws = ductal_values([ducts[i] for i in own]), site.flaws
-        if mode == "skip":
-            values, flaws = unmeasured(DUCTAL), (*flaws, "ducts_not_assessed")
-        elif any(ducts[i].doubt for i in own):
-            flaws = (*flaws, "ducts_uncertain")
-        return dataclasses.replace(site, ducts=own, flaws=flaws, values={**site.values, **values})
 
-    return tuple(map(completed, sites))
+def _site(
+    whole: Measurement,
+    index: int,
+    window: Window,
+    own: tuple[int, ...],
+    seen: str | None,
+    threshold: int | None,
+) -> Site:
+    image, least, rows = whole.image, whole.settings.min_nuclei, whole.nuclei.rows_of(index)
+    pixels, mask, ducts = image.pixels[window], whole.mask[window], [whole.ducts[i] for i in own]
+    (height, width), y, x = pixels.shape, window[0].start, window[1].start
+    count, is_skipped = rows.stop - rows.start, whole.duct_mode == "skip"
+
+    found = mask
+    if sure := [duct.outline for duct in ducts if not duct.doubt]:
+        found = mask | (drawn(sure, np.array([x, y]), mask.shape) > 0)
+    levels = set() if seen == "blank" else quality.level_flaws(pixels, mask, found)
+    flaws = {  # the first is given as the reason
+        "unknown_pixel_size": image.pixel_size_um is None,
+        "unwritten_space": image.has_unwritten_space,
+        "saturated": "saturated" in levels,
+        **({seen: True} if seen else {}),
+        "clipped_black": "clipped_black" in levels,
+        "too_few_nuclei": count < least,
+        "small_field": pixels.size * image.working_um**2 < _LEAST_FIELD_SHARE * FIELD_UM**2,
+        "ducts_not_assessed": is_skipped,
+        "ducts_uncertain": any(duct.doubt for duct in ducts),
+        "missed_nuclei": "missed_nuclei" in levels,
+    }
+    named = tuple(name for name, holds in flaws.items() if holds)
+    values = nuclear_values(whole.nuclei, rows, mask, image.reported_um, least)
+    values |= unmeasured(DUCTAL) if is_skipped else ductal_values(ducts)
+    row, col = divmod(index, whole.grid_shape[1])
+    return Site(row, col, x, y, width, height, count, threshold, named, values, own)

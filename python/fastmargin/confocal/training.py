@@ -20,8 +20,8 @@ from fastmargin.errors import InputError
 from fastmargin.learning.settings import from_keywords
 
 _log = logging.getLogger(__name__)
-# These leave the nuclei as they are, and a site with one is still an example of its label.
-_DUCT_FLAWS = frozenset(("ducts_not_assessed", "ducts_uncertain"))
+# These come of the tissue and not of its imaging, so a site with one is an example of its label.
+_TISSUE_FLAWS = frozenset(("ducts_not_assessed", "ducts_uncertain", "missed_nuclei"))
 
 
 def train(
@@ -63,7 +63,7 @@ def sound_sites(table: object, entries: Sequence[Entry], sites: Sequence[Site]) 
     """The indices of those fit to learn from. The others are logged."""
     sound, left_out = [], Counter[str]()
     for index, (entry, site) in enumerate(zip(entries, sites, strict=True)):
-        if flaws := [flaw for flaw in site.flaws if flaw not in _DUCT_FLAWS]:
+        if flaws := [flaw for flaw in site.flaws if flaw not in _TISSUE_FLAWS]:
             _log.warning("%s", entry.file.row.error(f"not fitted to: {', '.join(flaws)}"))
             left_out[flaws[0]] += 1
         else:

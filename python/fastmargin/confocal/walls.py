@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.confocal._imaging import cv2
-from fastmargin.confocal.image import Gray, gray_counts
+from fastmargin.confocal.image import Gray, gray_counts, gray_quantile
 
 # The bits of a wall map. WALL is the paper's threshold. STAINED is a more lenient opinion that
 # rests on neither the equalisation nor that threshold, and so shows where they have failed.
@@ -36,18 +36,14 @@ def map_walls(
     smooth = wiener(field)
     enhanced = np.asarray(cv2.createCLAHE(_CLAHE_CLIP, _CLAHE_TILES).apply(smooth), np.uint8)
     counts = gray_counts(smooth)
-    darkest, usual = _quantile(counts, _DARKEST_SHARE), _quantile(counts, 0.5)
-    nuclear = _quantile(gray_counts(smooth, nuclei), 0.5) if nuclei.any() else 255
+    darkest, usual = gray_quantile(counts, _DARKEST_SHARE), gray_quantile(counts, 0.5)
+    nuclear = gray_quantile(gray_counts(smooth, nuclei), 0.5) if nuclei.any() else 255
     bright = int(darkest + brightness * (nuclear - darkest))
     if threshold is None:
         threshold = _best_match(enhanced, smooth > bright)
     stained = smooth > min(bright, int(usual + _FAINT * brightness * (nuclear - usual)))
     out[...] = (enhanced > threshold).view(np.uint8) * WALL + stained.view(np.uint8) * STAINED
     return threshold
-
-
-def _quantile(counts: NDArray[np.float64], share: float) -> int:
-    return int(np.searchsorted(counts.cumsum(), share * counts.sum()))
 
 
 def _best_match(enhanced: Gray, bright: NDArray[np.bool_]) -> int:

@@ -38,6 +38,8 @@ FLAWS = {
     "small_field": "it covers under half of a 750 µm field",
     "ducts_not_assessed": "ducts were not assessed",
     "ducts_uncertain": "a structure's lumens could not be counted; check its outline and threshold",
+    "missed_nuclei": "most of the bright stain is in no nucleus or duct; nuclei may be confluent, "
+    "or over --max-area",
     "coarse_pixels": "the pixels are much coarser than the model's",
 }
 METHODS = {
@@ -149,7 +151,8 @@ def evaluation_lines(evaluation: "Evaluation") -> list[str]:
     lines = [f"{'':24}" + "".join(f"{name:>13}" for name in FIGURES)]
     for title, figures in figure_rows(evaluation):
         lines.append(f"{title:24}" + "".join(f"{getattr(figures, key):13.2f}" for key in FIGURES))
-    return lines + evaluation_notes(evaluation) + [SYNTHETIC] * evaluation.synthetic
+    lines += [*evaluation_notes(evaluation), PUBLISHED_LIMITS]
+    return lines + [SYNTHETIC] * evaluation.synthetic
 
 
 def evaluation_notes(evaluation: "Evaluation") -> list[str]:
