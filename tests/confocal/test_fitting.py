@@ -13,9 +13,10 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import fastmargin as fm
 from fastmargin import ops
 from fastmargin.confocal import cart, evaluation, synthetic, training
-from fastmargin.confocal.statistics import parameter_figures
+from fastmargin.confocal.statistics import parameter_figures, rank_parameters
 from fastmargin.confocal.tree import Node, Split, paper_tree
 from fastmargin.io import model_file
+from tests.confocal import drawn
 
 
 def table_like(sites_table, name, edit):
@@ -55,6 +56,41 @@ def test_sites_laid_out_like_the_papers_give_the_papers_tree():
     tree = cart.fit_tree(inputs, np.array(malignant), ["ind_std_um", "lumen_count"])
     assert tree.split.cut == pytest.approx(6.83)
     assert tree == paper_tree(tree.split.cut)
+
+
+@pytest.mark.parametrize(
+    ("column", "meant"),
+    [("Outlines", "ducts"), ("threshold", "duct_threshold"), ("Pixel size", "pixel_size_um")],
+)
+def test_a_misnamed_column_is_not_passed_over(sites_table, column, meant):
+    def edit(lines):
+        return [f"{lines[0]},{column}", *(f"{line},1" for line in lines[1:])]
+
+    with pytest.raises(fm.InputError, match=f"name it '{meant}'"):
+        fm.confocal.train(table_like(sites_table, "misnamed.csv", edit))
+
+
+def test_a_split_that_is_pruned_away_leaves_its_parameter_to_another():
+    # StdIND, lumens, benign sites and malignant ones. Under the cut, lumens change no label.
+    cells = [(3, 0, 0, 40), (3, 1, 4, 10), (12, 0, 60, 0), (12, 1, 40, 0), (12, 4, 0, 8)]
+    inputs = np.array([cell[:2] for cell in cells for _ in range(sum(cell[2:]))], float)
+    malignant = np.concatenate([np.repeat([False, True], cell[2:]) for cell in cells])
+    tree = cart.fit_tree(inputs, malignant, ["ind_std_um", "lumen_count"])
+    assert tree.decide({"ind_std_um": 12, "lumen_count": 4}) == "malignant"
+
+
+def test_a_site_whose_ducts_are_unknown_is_ranked_neither_with_ducts_nor_without(site):
+    def measured(seed, lumen, ducts):
+        image = site("fibrous")[seed : 400 + seed, :400].copy()
+        drawn.ellipse(image, 200, 200, 150 + seed, level=drawn.WALL)
+        drawn.ellipse(image, 200, 200, lumen, level=drawn.BACKGROUND)
+        return fm.confocal.measure(image, pixel_size_um=0.75, ducts=ducts).sites[0]
+
+    kinds = [(90, "auto"), (90, "none"), (90, "skip"), (1, "auto")]  # the last is unresolved
+    sites = [measured(seed, *kind) for seed in (0, 9, 18, 27) for kind in kinds]
+    ranked = rank_parameters(sites, np.arange(16) >= 8)
+    counts = {(figures.group, figures.benign, figures.malignant) for figures in ranked}
+    assert counts == {("all", 8, 8), ("with_ducts", 2, 2), ("without_ducts", 2, 2)}
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(2, 300))

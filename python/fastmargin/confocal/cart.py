@@ -31,7 +31,7 @@ def fit_tree(inputs: Floats, malignant: NDArray[np.bool_], names: Sequence[str])
     )
     nodes = grown.fit(inputs, malignant).tree_
     reached = grown.decision_path(inputs).astype(bool).toarray().T
-    splits = _without_repeats(nodes, reached, inputs)
+    splits = _without_repeats(nodes, reached, inputs, malignant)
 
     def build(index: int) -> Node:
         benign, tumours = np.bincount(malignant[reached[index]], minlength=2).tolist()
@@ -48,14 +48,17 @@ def fit_tree(inputs: Floats, malignant: NDArray[np.bool_], names: Sequence[str])
 
 
 def _without_repeats(
-    nodes: Any, reached: NDArray[np.bool_], inputs: Floats
+    nodes: Any, reached: NDArray[np.bool_], inputs: Floats, malignant: NDArray[np.bool_]
 ) -> dict[int, tuple[int, float, int, int]]:
     """Each kept node's column, cut and children. A node that repeats a parameter is a leaf."""
+    is_leaf = nodes.children_left < 0
+    is_malignant = 2 * (reached & malignant).sum(1) >= reached.sum(1)
+    said = reached[is_leaf & is_malignant].any(0)  # of each site, by the unpruned tree
     splits: dict[int, tuple[int, float, int, int]] = {}
     queue = deque([0])
     while queue:
         left, right = nodes.children_left[index := queue.popleft()], nodes.children_right[index]
-        if left < 0:
+        if len(set(said[reached[index]])) == 1:  # an idle split must not use up a parameter
             continue
         first, second = inputs[reached[left]], inputs[reached[right]]
         gaps = np.maximum(second.min(0) - first.max(0), first.min(0) - second.max(0))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,12 @@ from fastmargin.io.slides import open_channel
 from fastmargin.io.tables import Row
 
 MAX_SITES = 10_000
+# Were such a column passed over, its sites would be measured in another way than the table says.
+_MISNAMED = {
+    "ducts": re.compile(r"duct|(ducts?_?)?(outlines?|annotations?|geojson)"),
+    "duct_threshold": re.compile(r"(wall_?)?threshold"),
+    "pixel_size_um": re.compile(r"(pixel|px)_?(size|um)|um_?per_?(pixel|px)|mpp"),
+}
 
 T = TypeVar("T")
 
@@ -58,6 +65,7 @@ def read_entries(
     files = read_labels(table, BENIGN_OR_MALIGNANT, optional=optional)
     if len(files) > MAX_SITES:
         raise InputError(f"{table}: {len(files):,} sites is over the limit of {MAX_SITES:,}")
+    _check_columns(table, files)
     entries = []
     seen: dict[str, Row] = {}
     with Problems() as problems:
@@ -97,6 +105,15 @@ def measure_entries(
 def with_progress(sites: Iterable[T], count: int, progress: bool) -> Iterable[T]:
     shown: Iterable[T] = tqdm(sites, total=count, unit="site", disable=None if progress else True)
     return shown
+
+
+def _check_columns(table: object, files: Sequence[LabelledFile]) -> None:
+    filled = {name for file in files for name, cell in file.row.cells.items() if cell}
+    for name, pattern in _MISNAMED.items():
+        if name not in filled and (near := sorted(filter(pattern.fullmatch, filled))):
+            raise InputError(
+                f"{table}: the column {near[0]!r} would not be read; name it {name!r}, or remove it"
+            )
 
 
 def _entry(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from fastmargin.confocal.measurement import Site
-from fastmargin.confocal.parameters import NUCLEAR, PARAMETERS, Floats
+from fastmargin.confocal.parameters import LUMEN_COUNT, NUCLEAR, PARAMETERS, Floats
 from fastmargin.learning import metrics
 
 
@@ -33,8 +33,12 @@ class ParameterFigures:
 
 def rank_parameters(sites: Sequence[Site], malignant: NDArray[np.bool_]) -> list[ParameterFigures]:
     """The best AUC first. A parameter needs two sites of each class, and some spread."""
-    has_ducts = np.array([bool(site.ducts) for site in sites])
-    groups = {"all": np.ones_like(has_ducts), "with_ducts": has_ducts, "without_ducts": ~has_ducts}
+    # A site whose ducts were skipped, or are all unresolved, is not known to be of either kind.
+    groups = {
+        "all": np.ones(len(sites), bool),
+        "with_ducts": np.array([site.has_duct for site in sites]),
+        "without_ducts": np.array([not s.ducts and s.values[LUMEN_COUNT] == 0 for s in sites]),
+    }
     ranked = []
     for name in PARAMETERS:
         values = np.array([site.values[name] for site in sites])

@@ -107,7 +107,7 @@ def _values(evaluation: Evaluation, name: str) -> Any:
     """NaN for the sites that the parameter was not ranked on."""
     values = np.full(len(evaluation.sites), np.nan)
     for index in evaluation.sound:
-        if name in NUCLEAR or evaluation.sites[index].ducts:
+        if name in NUCLEAR or evaluation.sites[index].has_duct:
             values[index] = evaluation.sites[index].values[name]
     return values
 
