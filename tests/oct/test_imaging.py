@@ -153,6 +153,12 @@ def test_padding_is_not_the_noise_floor(fill):
     assert noise_db_of(volume) == pytest.approx(0, abs=0.3)
 
 
+def test_the_zero_delay_artefact_does_not_raise_the_floor_of_a_thin_layer_of_air():
+    volume = speckled_volume(layers((12, 32, 256), [(34, 1)]), snr_db=50)
+    volume *= 1 + 30 * np.exp(-np.arange(256) / 5, dtype=np.float32)
+    assert noise_db_of(volume) == pytest.approx(0, abs=1)
+
+
 def test_the_level_at_which_a_scan_was_clipped_is_its_noise_floor():
     assert noise_db_of(np.maximum(clean(10), 1e-3)) == pytest.approx(-30, abs=0.1)
 

@@ -9,7 +9,7 @@ from fastmargin.ops.arrays import to_numpy
 
 ROWS, PATCHES, PATCH, BLOCK = 8, 4, 16, 8  # B-scans; patches in each; their A-scans and depths
 FLAT_UM = 200  # in air; the least stretch that can show a level to be flat
-FLAT_PER_UM = 2.9e-4  # the logarithm's fall, in air, through tissue of 0.2 per mm
+FLAT_PER_UM = 3.6e-4  # the logarithm's fall, in air, through tissue of 0.25 per mm
 SURE = 4  # standard errors
 SURFACE = 16  # 12 dB; layers of tissue differ by less
 
@@ -85,7 +85,8 @@ def _air(logs: Floats, scatter: float, span: int, limit: float) -> list[float]:
             slope, error = _slopes(above, scatter)
             if slope < -max(limit, 2 * error):
                 continue
-        near = logs[max(0, last + 1 - span) : last + 1]
+        near = logs[max(0, last + 1 - span) : last + 2]
+        near = near[near <= near.min() + 0.2 + SURE * scatter]  # not glass or the zero delay
         levels += [float(np.median(near))] * len(near)
     return levels
 
