@@ -132,6 +132,16 @@ def test_where_much_is_unlike_the_training_data_the_rest_is_not_trusted(oct_clas
     assert oct_classifier.unlike_training(pixels).all()
 
 
+def test_a_signal_that_rises_with_depth_has_no_class_though_some_did_in_training(oct_model):
+    ends = dataclasses.replace(oct_model.normalization, low=(0.0, 0.0))
+    model = dataclasses.replace(oct_model, normalization=ends)
+    mu = phantoms.layers((40, 40, 240), [(40, 5)])
+    upside_down = phantoms.speckled_volume(mu, voxel_um=synthetic.VOXEL_UM)[..., ::-1]
+    options = {"voxel_um": synthetic.VOXEL_UM, "noise_db": 0, "precision": "fp32"}
+    result = fm.oct.classify(upside_down, model, **options)
+    assert (result.sub_images.reason == "unlike_training").all()
+
+
 def test_a_gap_in_the_scan_is_indeterminate_and_not_background(oct_classifier, unseen, reading):
     volume = unseen[0].astype(np.float32)
     volume[60:120, 60:120] = np.nan

@@ -24,6 +24,7 @@ from fastmargin.oct.tissue.result import Provenance, Result, SubImageMap, Timing
 from fastmargin.oct.tissue.settings import CHANNELS, CLASSES
 
 _MAX_CLIPPED = 0.5  # of a channel's values, beyond which a sub-image is unlike the training set
+_MAX_BLANK = 0.9  # likewise, of those at the low end itself, where a negative fit is put
 _MAX_UNLIKE = 0.25  # of a volume's sub-images, beyond which the others are not trusted either
 
 
@@ -98,7 +99,8 @@ class Classifier:
         ends = self.model.normalization
         low, high = np.array([ends.low, ends.high], np.float32)[..., None, None]
         clipped = ((sample < low) | (sample > high)).sum((2, 3))
-        unlike = (clipped > _MAX_CLIPPED * np.isfinite(sample).sum((2, 3))).any(1)
+        blank, known = (sample <= low).sum((2, 3)), np.isfinite(sample).sum((2, 3))
+        unlike = ((clipped > _MAX_CLIPPED * known) | (blank > _MAX_BLANK * known)).any(1)
         return np.asarray(unlike | (unlike.sum() > _MAX_UNLIKE * len(unlike)))
 
     def close(self) -> None:
