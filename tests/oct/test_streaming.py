@@ -68,6 +68,7 @@ def test_json_is_all_that_is_printed(path, capsys):
     [
         ("kept.ome.tif", STATED, "--overwrite"),
         ("scan.npy", [*STATED, "--overwrite"], "also an input"),
+        ("mu.npy", STATED, "name it .ome.tif"),
         ("mu.ome.tif", STATED[4:], "--voxel-um"),
         ("mu.ome.tif", [*STATED, "--scale", "linear"], "--scale db"),
         ("kept.ome.tif", [*STATED, "--overwrite", "--refractive-index", "0"], "refractive_index"),
@@ -79,6 +80,15 @@ def test_a_mistake_is_named_and_no_file_changes(path, capsys, output, options, w
     assert command(path, path.with_name(output), *options) == 1
     assert words in capsys.readouterr().err
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
+
+
+def test_the_function_does_not_replace_its_own_scan(tmp_path):
+    path = tmp_path / "scan.tif"
+    tifffile.imwrite(path, VOLUME)
+    options = {"voxel_um": VOXEL, "scale": "db", "axes": "yxz", "overwrite": True}
+    with pytest.raises(fm.OutputError, match="also an input"):
+        fm.oct.write_attenuation(path, path, **options)
+    np.testing.assert_array_equal(tifffile.imread(path), VOLUME)
 
 
 def test_writing_holds_a_few_slabs_and_not_the_volume(tmp_path, monkeypatch):

@@ -4,13 +4,15 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmargin.errors import OutputError
 from fastmargin.io.atomic import require_writable
-from fastmargin.io.volumes import write_volume
+from fastmargin.io.volumes import require_distinct, write_volume
 from fastmargin.oct.calibration import Calibration
 from fastmargin.oct.scans import Source, opened, slabs
 from fastmargin.oct.settings import fit_rule
@@ -40,9 +42,13 @@ def write_attenuation(
     Returns the provenance, with the shares of A-scans that have a surface (`tissue_fraction`) and
     that have any fit (`fitted_fraction`).
     """
-    require_writable(path, overwrite=overwrite)
     counts = {"tissue_fraction": 0, "fitted_fraction": 0}
     with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
+        if scan.volume and scan.volume.source:
+            require_distinct(path, scan.volume.source)
+        if Path(path).suffix.lower() not in (".tif", ".tiff", ".btf", ".tf8"):
+            raise OutputError(f"{path}: attenuation is written as OME-TIFF; name it .ome.tif")
+        require_writable(path, overwrite=overwrite)
         rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         name = (
             f"attenuation per mm: {method}, refractive index {rule.refractive_index:g}, "

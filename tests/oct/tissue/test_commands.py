@@ -24,6 +24,14 @@ def test_the_picture_to_draw_on_lies_as_the_outlines_must(unseen, reading, tmp_p
     assert main([*command, *flags(reading)]) == 1
 
 
+def test_a_volume_with_no_tissue_gives_no_picture(reading, tmp_path, capsys):
+    np.save(tmp_path / "a.npy", np.zeros((4, 4, 100)))
+    command = ["oct", "enface", str(tmp_path / "a.npy"), "-o", str(tmp_path / "a.png")]
+    assert main([*command, *flags(reading)]) == 1
+    assert "no tissue" in capsys.readouterr().err
+    assert not (tmp_path / "a.png").exists()
+
+
 def test_train_then_classify(oct_table, quick, reading, tmp_path, capsys):
     model, volume = tmp_path / "a.fmm", oct_table.with_name("synthetic-1.npy")
     train = ["oct", "train", str(oct_table), "-o", str(model), *flags(quick)]

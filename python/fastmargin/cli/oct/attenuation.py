@@ -30,7 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
     from fastmargin.io.volumes import open_volume
     from fastmargin.oct.export import write_attenuation
 
-    options.require_distinct(arguments.output, arguments.volume)
     with open_volume(
         arguments.volume, threads=arguments.threads, **options.volume_options(arguments)
     ) as volume:

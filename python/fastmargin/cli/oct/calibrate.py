@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.io.atomic import output_errors, require_writable
-    from fastmargin.io.volumes import open_volume
+    from fastmargin.io.volumes import open_volume, require_distinct
     from fastmargin.oct.calibrating import calibrate
 
     paths = [arguments.microspheres, *arguments.mirrors]
-    options.require_distinct(arguments.output, *paths)
+    require_distinct(arguments.output, *paths)
     require_writable(arguments.output, overwrite=arguments.overwrite)
     with contextlib.ExitStack() as stack:
         suspension, *mirrors = (

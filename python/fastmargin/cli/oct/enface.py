@@ -21,21 +21,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    import numpy as np
+
     from fastmargin.io.atomic import atomic_write, require_writable
-    from fastmargin.io.volumes import open_volume
+    from fastmargin.io.volumes import open_volume, require_distinct
     from fastmargin.report.oct import pictures
 
     settings = Settings(**given_settings(arguments, Settings))
-    options.require_distinct(arguments.output, arguments.volume)
+    require_distinct(arguments.output, arguments.volume)
     require_writable(arguments.output, overwrite=arguments.overwrite)
     with open_volume(arguments.volume, **options.volume_options(arguments)) as volume:
-        (image,) = fm.oct.en_face(
+        images = fm.oct.en_face(
             volume,
             (settings.depth_um,),
             thickness_um=settings.thickness_um,
             refractive_index=settings.refractive_index,
+            method="fixed",  # the quickest, since the attenuation is not used
             noise_db=arguments.noise_db,
-        ).oct_db
+        )
+    (image,) = images.oct_db
+    if not np.isfinite(image).any():
+        raise fm.InputError(
+            f"{arguments.volume}: no tissue was found {settings.depth_um:g} um below a surface; "
+            "check the volume's scale and axes"
+        )
     picture = pictures.coloured(image, pictures.display_range(image), pictures.OCT_COLOURS)
     with atomic_write(arguments.output) as file:
         picture.convert("L").save(file, "PNG")

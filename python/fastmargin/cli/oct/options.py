@@ -1,10 +1,7 @@
 """Options that the OCT commands share."""
 
 import argparse
-from pathlib import Path
 from typing import Any
-
-from fastmargin.errors import OutputError
 
 
 def add_volume_options(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +52,3 @@ def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """For `en_face` and `write_attenuation`."""
     keys = ("method", "refractive_index", "calibration", "noise_db")
     return {key: getattr(arguments, key) for key in keys}
-
-
-def require_distinct(output: str, *volumes: str) -> None:
-    """Not even --overwrite replaces a scan with what was computed from it."""
-    from fastmargin.io.volumes import volume_files
-
-    files = (file.resolve() for volume in volumes for file in volume_files(Path(volume)))
-    if Path(output).resolve() in files:
-        raise OutputError(f"{output} is also an input; choose another name for the output")

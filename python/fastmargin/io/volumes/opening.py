@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastmargin.errors import InputError
+from fastmargin.errors import InputError, OutputError
 from fastmargin.io import tables
 from fastmargin.io.failures import naming_the_file
 from fastmargin.io.volumes import formats
@@ -71,6 +71,13 @@ def volume_files(path: Path) -> list[Path]:
     parts = [row.path("file") for row in subvolume_rows(path)] if _is_table(path) else []
     with naming_the_file(path):
         return [file for part in (path, *parts) for file in formats.files_of_volume(part)]
+
+
+def require_distinct(output: str | os.PathLike[str], *volumes: str) -> None:
+    """Not even leave to overwrite replaces a scan with what was computed from it."""
+    files = (file.resolve() for volume in volumes for file in volume_files(Path(volume)))
+    if Path(output).resolve() in files:
+        raise OutputError(f"{output} is also an input; choose another name for the output")
 
 
 def _is_table(path: Path) -> bool:
