@@ -6,7 +6,7 @@ from fastmargin.duv.backends.base import Job
 from fastmargin.duv.timing import Stopwatch
 
 
-def features_of(image, backend, settings, orientations=1, **options):
+def features_of(image, backend, settings, orientations=1, loose=None, **options):
     """The ids, in order, and the features that the pipeline sends to its sink; and its survey."""
     rows = []
 
@@ -14,7 +14,9 @@ def features_of(image, backend, settings, orientations=1, **options):
         rows.extend(zip(ids.tolist(), features.copy(), strict=True))
 
     with fm.open_slide(image, **options) as slide:
-        job = Job(*pipeline.lay_grid(slide, settings), settings, keep, Stopwatch())
+        job = Job(
+            *pipeline.lay_grid(slide, settings), settings, keep, Stopwatch(), loosely_decoded=loose
+        )
         found = pipeline.survey(slide, backend, job, orientations=orientations)
     rows.sort(key=lambda row: row[0])
     return [row[0] for row in rows], np.array([row[1] for row in rows]), found

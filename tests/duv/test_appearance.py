@@ -4,6 +4,8 @@ from PIL import Image
 from scipy import ndimage
 
 import fastmargin as fm
+from fastmargin.duv.appearance import strays
+from fastmargin.ops.scanning import Scan
 
 SPOILT = {
     "red against blue": lambda image: image[..., ::-1],
@@ -45,3 +47,21 @@ def test_a_synthetic_model_refuses_real_slides(shared, classifier):
     images = [np.asarray(surface.resize((1200, 1200))) for surface in surfaces]
     results = [classifier.classify(image) for image in (*images, min(folder.glob("ucsb*/*.jpg")))]
     assert [result.reason for result in results] == ["unlike_training"] * 7
+
+
+def test_glare_on_enough_patches_to_hide_a_tumour_is_not_benign(classifier):
+    image = fm.duv.synthetic_specimen(1200, 1200, fill=1, seed=70)
+    image[:400, :400] = 255
+    assert classifier.classify(image).label == "benign"  # one of nine stays under the threshold
+    image[:400, 400:800] = 255
+    result = classifier.classify(image)
+    assert (result.reason, result.likeness.unlike_patches) == ("unlike_training", (0, 1))
+    assert "2 of 9 patches" in fm.report.summarize(result)
+
+
+def test_one_faulty_training_slide_is_set_apart():
+    sheet = fm.duv.synthetic_specimen(400, 12 * 400, fill=1)
+    sheet[:, 1200:1600] = sheet[:, 1200:1600, ::-1].copy()
+    totals = Scan.blank(sheet.shape[:2], sheet, texture_step_px=3)
+    totals.add(sheet)
+    assert strays(list(totals.texture[0, :, None]), range(12)) == [3]

@@ -1,6 +1,7 @@
 """The GPU backend's control flow against the CPU's: on stand-ins here, and for real on a GPU."""
 
 import contextlib
+import threading
 import types
 
 import numpy as np
@@ -145,9 +146,9 @@ def test_a_jpeg_is_decoded_on_the_device(on_cpu, on_gpu, monkeypatch, tmp_path):
     settings = Settings(patch_size=100)
     expected = features_of(path, on_cpu, settings)[1]
     monkeypatch.setattr(FileSlide, "bands", None)
-    assert np.linalg.norm(
-        features_of(path, on_gpu, settings)[1] - expected
-    ) < 0.02 * np.linalg.norm(expected)
+    found = features_of(path, on_gpu, settings, loose=(loose := threading.Event()))[1]
+    assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+    assert loose.is_set()
 
 
 def test_work_in_flight_is_bounded(on_gpu, monkeypatch):

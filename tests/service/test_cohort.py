@@ -186,6 +186,15 @@ def test_what_the_user_edited_is_kept_and_what_they_removed_is_redone(tiny_model
     assert {Path("out", n).read_text() for n in ("a/report.html", "summary.csv")} == {"annotated"}
 
 
+def test_a_slide_that_now_fails_does_not_keep_its_old_verdict(tiny_model, put):
+    put("in/a.bmp", "benign")
+    classify_cohort(["in"], tiny_model, "out")
+    assert Path("out/a/result.json").exists()
+    Path("in/a.bmp").write_bytes(Path("in/a.bmp").read_bytes()[:999])
+    assert classify_cohort(["in"], tiny_model, "out", overwrite=True).failures
+    assert not list(Path("out/a").glob("[!.]*"))
+
+
 def test_a_file_that_changes_during_the_run_gets_no_verdict(tiny_model, put):
     put("a.bmp")
     perform = running.perform

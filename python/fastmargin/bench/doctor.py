@@ -21,8 +21,8 @@ EXTRAS = {
     "czi": ("CZI files", "pylibCZIrw"),
     "dicom": ("DICOM files", "pydicom"),
     "oct": ("HDF5, NIfTI and NRRD volumes", "h5py", "isal", "nibabel", "nrrd"),
-    "tensorrt": ("the TensorRT engine", "onnx", "tensorrt"),
-    "tensorrt-rtx": ("TensorRT on RTX GPUs", "onnx", "tensorrt_rtx"),
+    "tensorrt": ("the TensorRT engine", "onnx", "onnxscript", "tensorrt"),
+    "tensorrt-rtx": ("TensorRT on RTX GPUs", "onnx", "onnxscript", "tensorrt_rtx"),
 }
 _ENGINES = {
     "cpu": {"torch": ("fp32",), "onednn": ("fp32", "bf16", "int8")},
@@ -183,7 +183,7 @@ def _xgboost() -> Iterator[Finding]:
     if xgboost.build_info()["USE_CUDA"]:
         yield Finding("xgboost", "cuda", "info", "built; trees on a GPU also need CuPy")
     else:
-        advice = "pip uninstall xgboost-cpu, then pip install xgboost, and CuPy"
+        advice = "pip uninstall xgboost-cpu, then pip install --no-deps xgboost, and CuPy"
         yield Finding("xgboost", "cuda", "missing", f"for trees on a GPU: {advice}")
     for device in dict.fromkeys(("cpu", trees_device(choose("auto", "auto", "auto").device))):
         yield _check("xgboost", device, functools.partial(learn, device))

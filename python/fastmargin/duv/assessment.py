@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import threading
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from fastmargin.duv.sweep import Survey
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.io.slides import Slide
+from fastmargin.ops.arrays import Array
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +33,17 @@ class Assessment:
         watch: Stopwatch,
     ) -> None:
         grid, patch_size = pipeline.lay_grid(slide, made.settings)
-        self._answers = _Answers(grid.shape, predictor, watch)
-        on_gpu = made.trees_device != "cpu"
-        self.job = Job(grid, patch_size, made.settings, self._answers.predict, watch, on_gpu)
+        loose = threading.Event()
+        self._answers = _Answers(grid.shape, lambda rows: predictor(rows, loose.is_set()), watch)
+        self.job = Job(
+            grid,
+            patch_size,
+            made.settings,
+            self._answers.predict,
+            watch,
+            sink_takes_tensors=made.trees_device != "cpu",
+            loosely_decoded=None if made.precision == "fp32" else loose,
+        )
         self._slide, self._predictor, self._appearance = slide, predictor, appearance
         self._provenance = made.of_slide(slide)
 
@@ -89,7 +99,12 @@ class Assessment:
 class _Answers:
     """Each cell's probability at its latest revision, in whatever order the batches finish."""
 
-    def __init__(self, shape: tuple[int, int], predictor: Predictor, watch: Stopwatch) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        predictor: Callable[[Array], NDArray[np.float32]],
+        watch: Stopwatch,
+    ) -> None:
         self._predictor, self._watch = predictor, watch
         self._answers = np.full((3, *shape), np.nan, np.float32)
         self._revision = np.full(shape, -1)

@@ -8,11 +8,9 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, Literal, Self, TypeAlias, overload
 
 import numpy as np
-import timm
 import torch
 import xgboost
 
-import fastmargin
 from fastmargin.duv import many, pipeline
 from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import open_backend
@@ -29,6 +27,7 @@ from fastmargin.errors import InputError
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.trees import Trees
+from fastmargin.networks import backbones
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder
 
@@ -199,4 +198,4 @@ def _feature_error(model: Model, backend: Backend) -> float:
 
 
 def versions() -> dict[str, str]:
-    return {m.__name__: str(m.__version__) for m in (fastmargin, torch, timm, xgboost)}
+    return backbones.versions() | {"xgboost": xgboost.__version__}

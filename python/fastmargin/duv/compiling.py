@@ -6,6 +6,7 @@ from fastmargin.duv.backends import cuda, device_errors
 from fastmargin.duv.backends.base import reference_of
 from fastmargin.duv.classifier import ModelSource
 from fastmargin.duv.model import as_model
+from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import choose
 from fastmargin.engines.race import Trial, race
 from fastmargin.networks.backbones import feature_network, importance_network
@@ -25,6 +26,8 @@ def compile_engines(
     embedder = reference_of(feature_network(features))
     explainer = reference_of(importance_network(importance))
     with device_errors():
+        if precision == "auto":  # engine "tensorrt" rechecks close calls on this one
+            Engine(embedder, choose(gpu, "tensorrt", "fp32"), None, cuda.EXACT_BATCH)
         return (
             *race(embedder, plan, cuda.GRAPH_SIZES, loaded.calibration),
             *race(explainer, plan.in_fp32(), (1,), None),

@@ -1,6 +1,7 @@
 """How far rounding could have moved each patch's probability, and whether that could matter."""
 
 import dataclasses
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from fastmargin.ops.arrays import Array
 # the trees feel most. Some trees use a feature the other way, so the log-odds get slack as well,
 # in proportion to that error. Both figures come from held-out patches of real tissue.
 _REACH, _SLACK = 1.5, 15
+_DECODER_ERROR = 0.025  # of features, where a JPEG's colour is upsampled as nvJPEG does
 
 
 class Predictor:
@@ -23,20 +25,27 @@ class Predictor:
 
     def __init__(self, trees: Trees, model: bytes, feature_error: float) -> None:
         """`feature_error` is relative to the features' norm. With 0, nothing is in doubt."""
-        self.trees, self._slack = trees, _SLACK * feature_error
-        self._push = None
-        if feature_error:
-            self._push = trees.place(directions(model) * (_REACH * feature_error))
+        self.trees, self._error = trees, feature_error
+        self._directions = trees.place(directions(model)) if feature_error else None
+        self._signs = trees.place(np.array([0, -1, 1], np.float32)[:, None, None])
 
-    def __call__(self, features: Array) -> NDArray[np.float32]:
-        probability = self.trees(features)
-        if self._push is None:
-            return np.stack([probability] * 3, 1)
+    def __call__(self, features: Array, loosely_decoded: bool = False) -> NDArray[np.float32]:
+        if self._directions is None:
+            return np.stack([self.trees(features)] * 3, 1)
+        error = math.hypot(self._error, _DECODER_ERROR * loosely_decoded)
         # Rounding errors grow with a feature, but small features also inherit those of the rest.
         squares = features * features
-        push = self._push * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
-        odds = logit([probability, self.trees(features - push), self.trees(features + push)])
-        low, high = expit(odds.min(0) - self._slack), expit(odds.max(0) + self._slack)
+        push = (
+            _REACH
+            * error
+            * self._directions
+            * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
+        )
+        # In one call, since on a GPU each waits for the device.
+        moved = (features + self._signs * push).reshape(-1, features.shape[1])
+        probability, *_ = seen = self.trees(moved).reshape(3, -1)
+        odds = logit(seen)
+        low, high = expit(odds.min(0) - _SLACK * error), expit(odds.max(0) + _SLACK * error)
         return np.stack([probability, low, high], 1)
 
 

@@ -33,6 +33,7 @@ class TrainingSlide:
     sha256: str  # of the file
     label: str
     patient: int | None  # numbered in order of first appearance
+    outlined: bool
     height: int
     width: int
     pixel_size_um: float | None

@@ -1,5 +1,6 @@
 """Decision fusion, and the safeguards that stand between a low score and "benign"."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -58,6 +59,16 @@ def decide(evidence: Evidence, provenance: Provenance) -> Result:
     score = score_of(patches, settings.rule)
     coverage = float(evidence.foreground[evidence.valid].sum() / max(1, evidence.foreground.sum()))
     label, reason = _label(score, coverage, foci, evidence, settings)
+    if label == "benign" and evidence.likeness and evidence.likeness.unlike_patches:
+        # Glare or blur may hide a tumour, so benign must hold even if those patches are one.
+        feared = _as_malignant(patches, list(evidence.likeness.unlike_patches))
+        worst = (
+            score_of(feared, settings.rule),
+            coverage,
+            find_foci(feared, evidence.grid.shape, None),
+        )
+        if _label(*worst, evidence, settings)[0] != "benign":
+            label, reason = "indeterminate", "unlike_training"
     return Result(
         label=label,
         reason=reason,
@@ -86,6 +97,15 @@ def score_of(patches: Patches, rule: str) -> float:
         "mean": patches.probability,
     }
     return float(np.mean(votes[rule], dtype=np.float64)) if len(patches) else math.nan
+
+
+def _as_malignant(patches: Patches, indices: list[int]) -> Patches:
+    changed = {
+        name: getattr(patches, name).copy() for name in ("probability", "malignant", "important")
+    }
+    for values in changed.values():
+        values[indices] = 1
+    return dataclasses.replace(patches, **changed)
 
 
 def _label(

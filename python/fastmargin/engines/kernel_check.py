@@ -9,6 +9,7 @@ from fastmargin import ops
 from fastmargin.errors import ComputeError
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.pooling import relu_max_pool
+from fastmargin.ops.scanning import Scan
 
 _HOST = torch.device("cpu")
 
@@ -42,7 +43,15 @@ def _outputs(device: torch.device) -> Iterator[tuple[str, Array]]:
     narrow = torch.tensor(random.integers(0, 256, (451, 612, 3), dtype=np.uint8), device=device)
     wide = torch.tensor(random.integers(0, 2**16, (451, 612, 3), dtype=np.uint16), device=device)
     for image in (narrow, narrow[:, 1:], wide):  # word loads, byte loads, 16 bits
-        totals = ops.scan(image, 100, 120)
+        totals = Scan.blank(
+            (image.shape[0], image.shape[1]),
+            image,
+            patch_size=100,
+            threshold=120,
+            texture_step_px=3,
+        )
+        totals.add(image)
+        yield "texture", totals.texture
         for total in (totals.counts, totals.sums, totals.levels):
             yield "scan", total
         boxes = [(3, 5, 400, 400, 0), (0, 11, 201, 599, 7)]

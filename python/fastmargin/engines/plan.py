@@ -115,7 +115,7 @@ def _tensorrt_obstacle(gpu: torch.device, precision: str) -> str | None:
     capability = torch.cuda.get_device_capability(gpu)
     if precision == "fp8" and capability < _OLDEST_FP8_GPU:
         return "this GPU has no fp8, which needs compute capability 8.9"
-    if tensorrt_package(capability) is None:
+    if tensorrt_package(capability) is None or importlib.util.find_spec("onnxscript") is None:
         return "no TensorRT for this GPU is installed: pip install 'fastmargin[tensorrt]'"
     return None
 

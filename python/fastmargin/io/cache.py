@@ -5,7 +5,7 @@ import hashlib
 import logging
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +65,13 @@ class ArrayCache:
             self._writable = False
             logger.warning("%s; going on without the cache", error)
 
-    def trim(self) -> None:
-        """Drop the entries longest unused, down to `MAX_BYTES`."""
+    def trim(self, keep: Iterable[str] = ()) -> None:
+        """Drop the entries longest unused, down to `MAX_BYTES` besides those to keep."""
         if self._folder is None:
             return
         with contextlib.suppress(OSError):  # another process is trimming too
-            entries = [(path.stat(), path) for path in self._folder.glob(f"*{_SUFFIX}")]
+            kept, paths = set(keep), self._folder.glob(f"*{_SUFFIX}")
+            entries = [(path.stat(), path) for path in paths if path.stem not in kept]
             total = 0
             for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
                 if (total := total + stat.st_size) > MAX_BYTES:

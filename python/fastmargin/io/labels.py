@@ -131,14 +131,18 @@ def _parts(row: Row, path: Path, parts: Callable[[Path], Sequence[Path]]) -> tup
     return held
 
 
-def _patients(rows: list[Row], problems: Problems) -> list[str | None]:
-    """Each row's patient, as first spelt."""
+def patient_column(rows: list[Row]) -> str:
     named = filter(_PATIENT_COLUMN.fullmatch, rows[0].cells)
     columns = [name for name in named if any(row.cells[name] for row in rows)]
     if len(columns) > 1 and "patient" not in columns:
         cause = f"the patient could be {' or '.join(columns)}; name that column 'patient'"
         raise InputError(f"{rows[0].table}: {cause}")
-    column = columns[0] if len(columns) == 1 else "patient"
+    return columns[0] if len(columns) == 1 else "patient"
+
+
+def _patients(rows: list[Row], problems: Problems) -> list[str | None]:
+    """Each row's patient, as first spelt."""
+    column = patient_column(rows)
     keys = [folded(row.cells[column]) for row in rows]
     spelt: dict[str, str] = {}
     for row, key in zip(rows, keys, strict=True):

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import json
+import logging
 import threading
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 
 from fastmargin.errors import ComputeError, DeviceError, ModelError
 from fastmargin.ops.arrays import Array, to_numpy
+
+logger = logging.getLogger(__name__)
 
 ROUNDS = 100
 _TOLERANCE = 1e-5  # between the predictors, which add the same leaves in different orders
@@ -32,8 +35,15 @@ def _xgboost_runs_on(gpu: str) -> bool:
     if not xgboost.build_info()["USE_CUDA"] or importlib.util.find_spec("cupy") is None:
         return False
     # Where its CUDA runtime finds no device, it warns and takes the CPU.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        booster = xgboost.train({"device": gpu}, xgboost.DMatrix(np.eye(2), [0, 1], nthread=1), 1)
+    try:
+        importlib.import_module("cupy")
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            booster = xgboost.train(
+                {"device": gpu}, xgboost.DMatrix(np.eye(2), [0, 1], nthread=1), 1
+            )
+    except (ImportError, xgboost.core.XGBoostError) as error:
+        logger.warning("trees run on the CPU, since they cannot on %s: %s", gpu, error)
+        return False
     return bool(json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu")
 
 

@@ -35,8 +35,16 @@ def summarize_training(model: Model) -> str:
         kind = "synthetic slides" if made.synthetic else "slides"
         source = f"from {len(made.slides) - malignant} benign and {malignant} malignant {kind}"
     lines = [f"Trained on {counted} patches, {source}."]
+    if not made.ready_cut and not made.synthetic:
+        bare = sum(slide.label == "malignant" and not slide.outlined for slide in made.slides)
+        if bare:
+            lines.append(f"Malignant slides without outlines, taught as all tumour: {bare}.")
     if made.tuning:
         lines.append(f"Tuned: {tuning_text(made.tuning)}. `evaluate --tune` gives fair figures.")
+    if made.tuning and made.slides[0].patient is None:
+        lines.append(
+            "NO PATIENTS ARE NAMED: if one has several slides, that threshold is too high."
+        )
     for name, each in made.agreement.items():
         use = "may use" if name in model.allowed_arithmetic else "will not use"
         lines.append(
@@ -82,7 +90,7 @@ def cautions(found: "Evaluation") -> list[str]:
         )
     if unscored := found.safeguards["no_tissue"]:
         lines.append(f"{unscored} with no valid patch have no score, and are not in the figures.")
-    if not found.ready_cut and found.outlined < sum(found.labels["malignant"].values()):
+    if not found.ready_cut and found.unoutlined:
         lines.append("Where a slide has no outlines, its patches are judged by the slide's label.")
     return lines
 

@@ -33,7 +33,7 @@ def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
 def write_evaluation(
     found: "Evaluation", directory: str | os.PathLike[str], *, overwrite: bool = False
 ) -> Path:
-    """Write evaluation.html, .json and .csv, and give the first. Misjudged slides are read again."""
+    """Write evaluation.html, .json and .csv, and give the first. It rereads misjudged slides."""
     require_room(directory, overwrite=overwrite)
     contents = _page(found), json.dumps(found.to_dict()).encode() + b"\n", _table(found)
     write_all(directory, dict(zip(_FILES, contents, strict=True)))

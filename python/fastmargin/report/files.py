@@ -13,6 +13,7 @@ from fastmargin.report.overlay import overlay_png
 from fastmargin.report.page import report_html
 from fastmargin.report.pictures import Pictures, take_pictures
 
+FILE_NAMES = ("result.json", "patches.csv", "objects.geojson", "overlay.png", "report.html")
 _CLOSE_UPS = 12
 
 
@@ -47,13 +48,14 @@ def write_report(
         pictures = _pictures(result, image)
 
     title = wording.printable(name or Path(image.source or stem).name)
-    files = {
-        "result.json": exports.result_json(result),
-        "patches.csv": exports.patches_csv(result, title),
-        "objects.geojson": exports.qupath_geojson(result),
-        "overlay.png": overlay_png(result, pictures.preview, title),
-        "report.html": report_html(result, pictures, title),
-    }
+    contents = (
+        exports.result_json(result),
+        exports.patches_csv(result, title),
+        exports.qupath_geojson(result),
+        overlay_png(result, pictures.preview, title),
+        report_html(result, pictures, title),
+    )
+    files = dict(zip(FILE_NAMES, contents, strict=True))
     return folders.write_folder(directory, stem, identity, files, overwrite=overwrite)
 
 

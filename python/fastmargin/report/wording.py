@@ -43,8 +43,9 @@ def grounds(result: Result) -> list[str]:
     score = score_text(result)
     side = "above" if result.score > result.threshold else "not above"
     every = _count(len(patches), "patch")
+    fused = (patches.malignant & patches.important).sum()
     counted = {
-        "fusion": f"{(patches.malignant & patches.important).sum()} of {every} malignant and important",
+        "fusion": f"{fused} of {every} malignant and important",
         "majority": f"{patches.malignant.sum()} of {every} malignant",
         "mean": f"the mean probability of {every}",
     }
@@ -52,8 +53,11 @@ def grounds(result: Result) -> list[str]:
         f"Score {score} ({counted[settings.rule]}), {side} the threshold {result.threshold:g}."
     ]
     if result.reason == "unlike_training" and result.likeness:
+        subject = "The slide is"
+        if result.likeness.distance <= 1:
+            subject = f"Part of it ({len(result.likeness.unlike_patches)} of {every}) is"
         lines[:0] = [
-            f"The slide is unlike the training slides, most of all in {result.likeness.measure}.",
+            f"{subject} unlike the training slides, most of all in {result.likeness.measure}.",
             "Check its stain, colour order, focus and exposure. What follows cannot be trusted.",
         ]
     covered = f"{math.floor(100 * result.coverage)}% of the tissue lies in classified patches"

@@ -15,6 +15,7 @@ import numpy as np
 from fastmargin.duv.result import Result
 from fastmargin.errors import OutputError
 from fastmargin.io.atomic import atomic_write, output_errors
+from fastmargin.report.files import FILE_NAMES
 from fastmargin.report.folders import claim_folder
 from fastmargin.service.inbox import Version, digest_of
 from fastmargin.service.ledger import Ledger
@@ -75,6 +76,9 @@ class Archive:
                 "results themselves have changed"
             ) from None
         self._store(slide, _Record(self._recipe, version))
+        with output_errors(folder):  # if the slide now fails, its old verdict must not stand
+            for name in FILE_NAMES:
+                (folder / name).unlink(missing_ok=True)
         return folder
 
     def finish(self, slide: Listed, version: Version, digest: str, done: Classified) -> None:

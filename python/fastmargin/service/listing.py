@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fastmargin.errors import InputError
 from fastmargin.io import tables
+from fastmargin.io.labels import patient_column
 from fastmargin.report.wording import printable
 from fastmargin.service.inbox import Inbox
 
@@ -66,13 +67,15 @@ def _in_folder(folder: Path, ignore: Collection[str]) -> Iterator[Listed]:
 
 
 def _in_table(table: Path) -> Iterator[Listed]:
-    for row in tables.read_table(table, ["file"], ["patient"]):
+    rows = tables.read_table(table, ["file"], ["patient"])
+    patient = patient_column(rows) if rows else ""
+    for row in rows:
         try:
             path = row.path("file")
         except InputError as error:
-            yield Listed(row.cells["file"] or str(table), None, row.cells["patient"], error)
+            yield Listed(row.cells["file"] or str(table), None, row.cells[patient], error)
         else:
-            yield Listed(str(path), _name(path, table.parent), row.cells["patient"])
+            yield Listed(str(path), _name(path, table.parent), row.cells[patient])
 
 
 def _name(path: Path, root: Path) -> str | None:

@@ -130,6 +130,7 @@ def test_the_command_reports_unscored_and_misjudged_slides(lab, options, tmp_pat
     rows = [line.rpartition(",")[0] for line in lab.read_text().splitlines()]
     (folder / "labels.csv").write_text("\n".join([*rows, "=<b>.bmp,malignant"]))
     command = ["evaluate", str(folder / "labels.csv"), "-o", str(tmp_path / "out"), "--folds=2"]
+    command += ["--channels=0,1,2"]
     command += [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
     assert main([*command, "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)

@@ -59,7 +59,7 @@ def test_outlines_teach_that_the_rest_of_a_malignant_slide_is_benign(tmp_path, o
     Image.fromarray(healthy[:256, :384]).save(tmp_path / "healthy.bmp")
     Image.fromarray(np.uint8([[255, 0]]).repeat(64, 0).repeat(64, 1)).save(tmp_path / "mask.png")
     table = tmp_path / "labels.csv"
-    table.write_text("file,label,outlines\nhalf.bmp,tumor,mask.png\nhealthy.bmp,normal,")
+    table.write_text("file,label,Tumour mask\nhalf.bmp,tumor,mask.png\nhealthy.bmp,normal,")
     model = fm.duv.train(table, **options)
     assert model.training.slides[0].patches == {"benign": 16, "malignant": 16}
     patches = fm.classify_wsi(tmp_path / "half.bmp", model, precision="fp32").patches
@@ -85,6 +85,11 @@ def test_ready_cut_patches_set_the_patch_size_and_train_a_model(class_folders, t
     for tumour, label in enumerate(("benign", "malignant")):
         slide = fm.duv.synthetic_specimen(384, 384, tumour=tumour, fill=1)
         assert fm.classify_wsi(slide, model, precision="fp32").label == label
+
+
+def test_a_short_patch_from_a_slides_edge_changes_nothing(class_folders):
+    cohort = read_cohort(class_folders(lambda k: (256, 200 if k == 7 else 256)), {}, None)
+    assert (cohort.ready_cut, cohort.settings.patch_size) == (True, 256)
 
 
 def test_resized_patches_keep_the_setting_and_need_patients_to_evaluate(class_folders, options):

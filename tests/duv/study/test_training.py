@@ -1,8 +1,10 @@
 import hashlib
 import shutil
+import types
 
 import huggingface_hub
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -111,3 +113,16 @@ def test_a_class_with_no_tissue_cannot_be_learnt(table, tiny_options):
 def test_an_unknown_setting_is_named(cohort):
     with pytest.raises(fm.InputError, match="no setting 'q'"):
         fm.duv.train(cohort, q=0.2)
+
+
+def test_a_copy_counts_once_and_a_column_gives_the_pixel_size(table, tiny_options):
+    path = table()
+    path.write_text("file,label,Pixel size (µm)\na.png,0,2\ncopy.png,0,2\nb.png,1,2")
+    model = fm.duv.train(path, **tiny_options)
+    assert (len(model.training.slides), model.settings.pixel_size_um) == (2, 2)
+
+
+def test_a_cohort_too_large_for_memory_is_refused_early(cohort, tiny_options, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(total=100_000))
+    with pytest.raises(fm.InputError, match="GB of memory"):
+        fm.duv.train(cohort, **tiny_options)

@@ -39,6 +39,8 @@ class Job:
     sink: Sink
     watch: Stopwatch
     sink_takes_tensors: bool = False  # so that a GPU's features stay on it
+    # If given, a decoder whose pixels differ a little from the CPU's may be used, and sets it.
+    loosely_decoded: threading.Event | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def stop_if_cancelled(self) -> None:

@@ -109,8 +109,15 @@ class CudaBackend(Backend):
 
     def bands(self, slide: Slide, job: Job) -> Iterator[Band]:
         # nvJPEG holds the whole image, which a limit on memory has not allowed for.
-        image = None if self._has_memory_limit else nvjpeg.decode(slide, self.plan.device)
-        yield from super().bands(slide, job) if image is None else [Band(0, image)]
+        if (
+            job.loosely_decoded is not None
+            and not self._has_memory_limit
+            and (image := nvjpeg.decode(slide, self.plan.device)) is not None
+        ):
+            job.loosely_decoded.set()
+            yield Band(0, image)
+        else:
+            yield from super().bands(slide, job)
 
     def is_busy(self) -> bool:
         return self._turn.locked()

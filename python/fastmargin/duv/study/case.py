@@ -22,7 +22,7 @@ class Case:
     source: str  # an absolute path
     source_version: tuple[int, int] | None
     sha256: str
-    channels: ChannelChoice | None
+    channels: tuple[int | None, ...] | None
     height: int
     width: int
     pixel_size_um: float | None
@@ -32,7 +32,7 @@ class Case:
     def of(cls, slide: Slide, sha256: str, channels: ChannelChoice | None) -> Self:
         path = os.path.abspath(str(slide.source))  # noqa: PTH100 (resolving would rename links)
         size = slide.height, slide.width, slide.pixel_size_um
-        return cls(path, slide.source_version, sha256, channels, *size)
+        return cls(path, slide.source_version, sha256, slide.channels if channels else None, *size)
 
     def lay_grid(self, settings: Settings) -> tuple[ops.Grid, int]:
         if self.ready_cut:
@@ -42,7 +42,9 @@ class Case:
     @contextlib.contextmanager
     def open(self, settings: Settings) -> Iterator[tuple[Slide, ops.Grid, int]]:
         """The slide, its grid and its patch size. A ready-cut patch is brought to that size."""
-        with open_slide(self.source, channels=self.channels) as slide:
+        with open_slide(
+            self.source, channels=self.channels, pixel_size_um=self.pixel_size_um
+        ) as slide:
             if not _same(slide.source_version, self.source_version):
                 raise InputError(f"{self.source}: it has changed since the cohort was read")
             side = settings.patch_size

@@ -23,10 +23,18 @@ from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import number_patients
+from fastmargin.networks.backbones import INPUT_SIDE
 
 CLASSES = ("benign", "malignant")
 UNLABELLED = -1
 _SMALLEST_PATCH = 32
+# Were such a column passed over, healthy tissue would be taught as malignant.
+_OUTLINE_COLUMNS = tuple(
+    f"{prefix}{name}{suffix}"
+    for prefix in ("", "tumor_", "tumour_")
+    for name in ("outline", "annotation", "mask", "roi", "geojson")
+    for suffix in ("", "s", "_file", "_path")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +46,7 @@ class Cohort:
     files: list[LabelledFile] = field(repr=False)
     cases: list[Case] = field(repr=False)
     labels: NDArray[np.str_] = field(repr=False)
-    patients: NDArray[np.int64] = field(repr=False)  # where unknown, copies of an image share one
+    patients: NDArray[np.int64] = field(repr=False)  # where unknown, each image has its own
     # rows × cols: 1 for malignant, 0 for benign, or UNLABELLED
     cell_labels: list[NDArray[np.int8]] = field(repr=False)
 
@@ -56,12 +64,21 @@ def read_cohort(
 ) -> Cohort:
     """`given` holds the settings that the user chose; the images decide some of the others."""
     (settings,) = from_keywords(given, Settings)
-    files = read_labels(source, BENIGN_OR_MALIGNANT, label_from=("outlines",))
+    files = _each_once(
+        read_labels(
+            source, BENIGN_OR_MALIGNANT, optional=("pixel_size_um",), label_from=_OUTLINE_COLUMNS
+        )
+    )
     cases = []
     with Problems() as problems:
         for file in files:
-            with problems.noted(), _at(file), open_slide(file.path, channels=channels) as slide:
-                cases.append(Case.of(slide, file.sha256, channels))
+            with problems.noted():
+                size = file.row.number("pixel_size_um") if file.row.cells["pixel_size_um"] else None
+                with (
+                    _at(file),
+                    open_slide(file.path, channels=channels, pixel_size_um=size) as slide,
+                ):
+                    cases.append(Case.of(slide, file.sha256, channels))
     settings, cases = _fitted(settings, cases, "patch_size" in given)
 
     labelled = []
@@ -79,6 +96,23 @@ def read_cohort(
     return Cohort(Path(source), settings, files, cases, labels, patients, cells)
 
 
+def _each_once(files: list[LabelledFile]) -> list[LabelledFile]:
+    """An image that is listed again would count twice, and narrow every interval."""
+    firsts: dict[str, LabelledFile] = {}
+    for file in files:
+        first = firsts.setdefault(file.sha256, file)
+        if any(file.row.cells[name] != first.row.cells[name] for name in _OUTLINE_COLUMNS):
+            raise file.row.error(f"the same image has other outlines at {first.row.place}")
+    return list(firsts.values())
+
+
+def outline_column(file: LabelledFile) -> str | None:
+    filled = [name for name in _OUTLINE_COLUMNS if file.row.cells[name]]
+    if len(filled) > 1:
+        raise file.row.error(f"the outlines could be in {' or '.join(filled)}; keep one column")
+    return filled[0] if filled else None
+
+
 @contextlib.contextmanager
 def _at(file: LabelledFile) -> Iterator[None]:
     try:
@@ -90,17 +124,17 @@ def _at(file: LabelledFile) -> Iterator[None]:
 def _fitted(
     settings: Settings, cases: list[Case], patch_size_is_given: bool
 ) -> tuple[Settings, list[Case]]:
-    """Images that are each one nearly square cell are ready-cut patches."""
-    sides = [sorted((case.height, case.width)) for case in cases]
+    """Images that are each one cell, and mostly square, are ready-cut patches."""
+    sides = np.sort([(case.height, case.width) for case in cases])
+    short, long = statistics.mode(map(tuple, sides.tolist()))
+    is_small = sides.min() >= _SMALLEST_PATCH and sides.max() < 1.5 * settings.patch_size
     scale = 1.0
-    if all(
-        short >= _SMALLEST_PATCH and long <= 1.1 * short and long < 1.5 * settings.patch_size
-        for short, long in sides
-    ):
+    if is_small and np.median(sides[:, 1] / sides[:, 0]) <= 1.1:
         cases = [dataclasses.replace(case, ready_cut=True) for case in cases]
-        # Patches cut from a slide are all of one size. Others have been resized since.
-        if len(found := set(np.ravel(sides).tolist())) == 1 and not patch_size_is_given:
-            settings = dataclasses.replace(settings, patch_size=found.pop())
+        # Patches smaller than the network's input, and of uneven size, have been shrunk.
+        is_native = short == long and (short >= INPUT_SIDE or (sides == short).all())
+        if is_native and not patch_size_is_given:
+            settings = dataclasses.replace(settings, patch_size=short)
         scale = float(np.median(sides)) / settings.patch_size
     stated = [case.pixel_size_um for case in cases if case.pixel_size_um]
     if stated and settings.pixel_size_um is None:
@@ -111,9 +145,9 @@ def _fitted(
 
 def _label(file: LabelledFile, grid: ops.Grid, min_overlap: float) -> tuple[str, NDArray[np.int8]]:
     """The slide's label, and its cells'."""
-    if not file.row.cells["outlines"]:
+    if (column := outline_column(file)) is None:
         return file.label, np.full(grid.shape, CLASSES.index(file.label), np.int8)
-    path = file.row.path("outlines")
+    path = file.row.path(column)
     with _at(file):
         outlines = read_outlines(path, BENIGN_OR_MALIGNANT, grid.size, default="malignant")
     label = CLASSES["malignant" in outlines.classes]

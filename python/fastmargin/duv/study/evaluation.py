@@ -13,7 +13,7 @@ from fastmargin.duv.result import SCHEMA_VERSION, Label, Reason, Result, plain
 from fastmargin.duv.settings import RULES, Settings
 from fastmargin.duv.study import rounding
 from fastmargin.duv.study.case import Case
-from fastmargin.duv.study.cohort import CLASSES, UNLABELLED
+from fastmargin.duv.study.cohort import CLASSES, UNLABELLED, outline_column
 from fastmargin.duv.study.study import File, Study
 from fastmargin.duv.study.tuning import Tuner, all_but_one
 from fastmargin.duv.study.whole_image import EPOCHS, whole_image_scores
@@ -51,7 +51,7 @@ class Evaluation:
     seed: int
     patients: int | None  # None where the table names none, and folds may split one
     ready_cut: bool  # each "slide" is one patch
-    outlined: int  # slides whose patches are labelled by outlines
+    unoutlined: int  # malignant slides whose patches all take that label
     synthetic: bool
     settings: Settings
     computed: dict[str, str]  # the device, engine and precision, and the libraries' versions
@@ -170,7 +170,9 @@ def _summary(
         seed=int(seed),
         patients=int(cohort.patients.max()) + 1 if cohort.has_patients else None,
         ready_cut=cohort.ready_cut,
-        outlined=sum(bool(file.row.cells["outlines"]) for file in cohort.files),
+        unoutlined=sum(
+            file.label == "malignant" and not outline_column(file) for file in cohort.files
+        ),
         synthetic=study.synthetic,
         settings=study.settings,
         computed={key: getattr(made, key) for key in ("device", "engine", "precision")}

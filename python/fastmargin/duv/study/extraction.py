@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import psutil
 import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
@@ -21,11 +22,13 @@ from fastmargin.duv.settings import Settings
 from fastmargin.duv.study.case import Case
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import choose
+from fastmargin.errors import InputError
 from fastmargin.io.cache import ArrayCache, key_of
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import to_numpy
 
 ORIENTATIONS = 8
+_COPIES = 2.5  # of the features, at the peak: as described, as one array, and in XGBoost's bins
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,28 @@ def describe(
     )
 
 
+class _Budget:
+    """Refuses a cohort too large for memory as soon as a tenth of it shows that."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._pixels = sum(case.height * case.width for case in cases)
+        self._seen = self._bytes = 0
+
+    def admit(self, case: Case, description: Description) -> Description:
+        self._seen += case.height * case.width
+        self._bytes += description.features.nbytes
+        needed = _COPIES * self._bytes * self._pixels / self._seen
+        if needed > (memory := psutil.virtual_memory().total) and self._is_sure(memory):
+            raise InputError(
+                f"training on this cohort needs about {needed / 1e9:.0f} GB of memory, and "
+                f"this machine has {memory / 1e9:.0f}; use fewer slides or a larger machine"
+            )
+        return description
+
+    def _is_sure(self, memory: int) -> bool:
+        return 10 * self._seen >= self._pixels or _COPIES * self._bytes > memory
+
+
 @dataclass(frozen=True)
 class Extraction:
     settings: Settings
@@ -119,7 +144,10 @@ class Extraction:
         self, cases: Sequence[Case], keys: Sequence[str], cache: ArrayCache, hidden: bool | None
     ) -> list[Description]:
         """No network is built unless the cache lacks an image."""
-        found = {key: Description.of_arrays(kept) for key in keys if (kept := cache.get(key))}
+        found, budget = {}, _Budget(cases)
+        for case, key in zip(cases, keys, strict=True):
+            if kept := cache.get(key):
+                found[key] = budget.admit(case, Description.of_arrays(kept))
         wanted = {case: key for case, key in zip(cases, keys, strict=True) if key not in found}
         if wanted:
             with (
@@ -130,9 +158,9 @@ class Extraction:
                     if isinstance(outcome, Exception):
                         raise outcome
                     cache.put(wanted[case], vars(outcome))
-                    found[wanted[case]] = outcome
+                    found[wanted[case]] = budget.admit(case, outcome)
                     bar.update()
-            cache.trim()
+            cache.trim(keep=keys)
         return [found[key] for key in keys]
 
     def _describe(

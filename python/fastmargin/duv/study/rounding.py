@@ -5,6 +5,7 @@ import functools
 import logging
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from fastmargin import ops
@@ -18,7 +19,7 @@ from fastmargin.duv.study.study import Cases, Study
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.plan import choose, low_precision_plans
 from fastmargin.engines.runner import Runner
-from fastmargin.errors import ComputeError, DeviceError, InputError
+from fastmargin.errors import FastMarginError, InputError
 from fastmargin.learning import trees
 from fastmargin.learning.splits import Fold, patient_folds
 from fastmargin.networks.backbones import Network, feature_network
@@ -38,7 +39,7 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
     patches = _some(labelled, _COMPARED)
     pixels = _gather(study, network, patches)
     calibration = calibrate(study.features, _some(pixels, _CALIBRATED), study.threads)
-    plans = low_precision_plans(study.plan.device)
+    plans = low_precision_plans(study.plan.device if study.tries_tensorrt else torch.device("cpu"))
     if calibration is None or not plans:
         return calibration, {}
 
@@ -59,7 +60,7 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
             ):
                 rounded = runner(pixels)
             share = float(np.mean(labels(rounded) == labels(exact)))
-        except (ComputeError, DeviceError) as error:  # the model is whole without it
+        except FastMarginError as error:  # the model is whole without it
             logger.warning("%s will not be chosen: %s", plan.arithmetic, error)
             continue
         error_ = float(np.linalg.norm(rounded - exact) / np.linalg.norm(exact))

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from fastmargin.duv.appearance import Appearance
+from fastmargin.duv.appearance import Appearance, Texture, strays
 from fastmargin.duv.classifier import versions
 from fastmargin.duv.result import Provenance, Result
 from fastmargin.duv.settings import Settings
@@ -28,7 +28,7 @@ from fastmargin.io.cache import ArrayCache, cache_home, key_of
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning import trees
 from fastmargin.networks.backbones import importance_network
-from fastmargin.networks.weights import Weights, read_weights_file
+from fastmargin.networks.weights import Weights
 
 logger = logging.getLogger(__name__)
 
@@ -80,15 +80,16 @@ class Study:
         self.is_calibrated = precision in ("int8", "fp8")
         if scheduler and self.is_calibrated:
             raise InputError(f"{precision} is calibrated on this machine, so it takes no scheduler")
+        self.tries_tensorrt = engine == "tensorrt" or (engine == "auto" and precision != "fp32")
         self.threads, self.synthetic = thread_count(threads), bool(synthetic)
         self.hidden = None if progress is None else not progress
         self.given: Mapping[str, Any] = {k: v for k, v in settings.items() if v is not None}
         self.cohort = read_cohort(table, self.given, channels)
 
         names = self.cohort.settings
-        self.importance = _weights(names.importance_network, importance_weights)
+        self.importance = Weights.initial(names.importance_network, importance_weights)
         importance_network(self.importance)
-        self.features = _weights(names.feature_network, feature_weights)
+        self.features = Weights.initial(names.feature_network, feature_weights)
         own = [(self.features, feature_weights), (self.importance, importance_weights)]
         self.own_weights = {weights.sha256: weights.data for weights, file in own if file}
         self.settings: Settings = dataclasses.replace(
@@ -152,8 +153,15 @@ class Study:
             pool.shutdown(cancel_futures=True)
 
     def appearance(self, cases: Cases) -> Appearance:
-        textures = [self.descriptions[case].texture for case in cases]
-        return Appearance.of(textures, self.cohort.patients[cases].tolist())
+        def looks(some: Cases) -> tuple[list[Texture], list[int]]:
+            return [self.descriptions[k].texture for k in some], self.cohort.patients[some].tolist()
+
+        odd = strays(*looks(cases))
+        if len(cases) == len(self.keys) and not self.cohort.ready_cut:
+            for case in cases[odd]:
+                path = self.cohort.files[case].path
+                logger.warning("%s is unlike the other slides; its like will be refused", path)
+        return Appearance.of(*looks(np.delete(cases, odd)))
 
     def results(
         self,
@@ -232,9 +240,3 @@ class Study:
                 start, end = end, end + kept.sum()
                 rows[start:end] = self.descriptions[case].features[kept]
         return rows.reshape(-1, shape[1]), (labels == 1).repeat(shape[0])
-
-
-def _weights(name: str, file: File | None) -> Weights:
-    if file is None:
-        return Weights.published(name)
-    return Weights.of_bytes(name, read_weights_file(file))

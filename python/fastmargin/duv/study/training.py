@@ -6,6 +6,7 @@ from typing import Any
 from fastmargin.duv.classifier import versions
 from fastmargin.duv.model import Model, Training, TrainingSlide
 from fastmargin.duv.study import rounding
+from fastmargin.duv.study.cohort import outline_column
 from fastmargin.duv.study.study import File, Study
 from fastmargin.duv.study.tuning import Tuner
 from fastmargin.learning.splits import patient_folds
@@ -36,6 +37,7 @@ def train(
             sha256=case.sha256,
             label=str(cohort.labels[k]),
             patient=int(cohort.patients[k]) if cohort.has_patients else None,
+            outlined=bool(outline_column(cohort.files[k])),
             height=case.height,
             width=case.width,
             pixel_size_um=case.pixel_size_um,
