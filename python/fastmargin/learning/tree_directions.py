@@ -19,7 +19,7 @@ class _Tree:
 
 
 def directions(trees: bytes) -> NDArray[np.float32]:
-    """For each feature: 1 if more of it mostly raises the probability, -1 if lowers, 0 if unused."""
+    """1 where more of a feature mostly raises the probability, -1 where it lowers it, else 0."""
     learner = msgspec.json.decode(trees)["learner"]
     pull = np.zeros(int(learner["learner_model_param"]["num_feature"]))
     for tree in msgspec.convert(learner["gradient_booster"]["model"]["trees"], list[_Tree]):

@@ -128,8 +128,8 @@ def _times(result: Result) -> str:
     )
     again = f", {_count(result.rechecked, 'patch')} again in fp32" if result.rechecked else ""
     return (
-        f"{_three_figures(1000 * total)} ms on {made.device}, {made.engine}, {made.precision}{again} "
-        f"(stages overlap: {stages})"
+        f"{_three_figures(1000 * total)} ms on {made.device}, {made.engine}, {made.precision}"
+        f"{again} (stages overlap: {stages})"
     )
 
 
