@@ -1,7 +1,7 @@
 """The patch gather."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,6 +56,28 @@ def gather_patches(
             site.stream,
         )
     return out
+
+
+def resized_rgb(
+    image: NDArray[Any],
+    size: Sequence[int],
+    channel_order: ChannelOrder = "rgb",
+    threads: int | None = None,
+    white_level: int = FULL_WHITE,
+) -> NDArray[np.uint8]:
+    """A host image resampled as patches are, to this height and width of 8-bit RGB."""
+    out = np.empty((1, *size, 3), np.float32)
+    gather_patches(
+        image,
+        [(0, 0, *image.shape[:2])],
+        mean=(-0.5 / 255,) * 3,  # so that the cast below rounds
+        std=(1 / 255,) * 3,
+        channel_order=channel_order,
+        white_level=white_level,
+        out=out,
+        threads=threads,
+    )
+    return np.asarray(out[0], np.uint8)
 
 
 def _box_table(boxes: ArrayLike) -> NDArray[np.int64]:

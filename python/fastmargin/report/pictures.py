@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fastmargin import ops
 from fastmargin.io.slides import Slide
 from fastmargin.ops.arrays import to_numpy
+from fastmargin.ops.gather import resized_rgb
 
 Box: TypeAlias = tuple[int, int, int, int]  # y, x, height, width
 
@@ -28,19 +28,8 @@ class Pictures:
 
 def take_pictures(slide: Slide, boxes: Sequence[Box], white_level: int, threads: int) -> Pictures:
     def reduced(pixels: NDArray[Any], factor: int) -> NDArray[np.uint8]:
-        height, width, _ = pixels.shape
-        out = np.empty((1, -(-height // factor), -(-width // factor), 3), np.float32)
-        ops.gather_patches(
-            pixels,
-            [(0, 0, height, width)],
-            mean=(-0.5 / 255,) * 3,  # so that the cast below rounds
-            std=(1 / 255,) * 3,
-            channel_order=slide.channel_order,
-            white_level=white_level,
-            out=out,
-            threads=threads,
-        )
-        return np.asarray(out[0], np.uint8)
+        size = [-(-side // factor) for side in pixels.shape[:2]]
+        return resized_rgb(pixels, size, slide.channel_order, threads, white_level)
 
     factor = -(-max(slide.height, slide.width) // PREVIEW_SIDE)
     rows, columns = (max(1, size // factor) * factor for size in (_BAND_ROWS, _TILE_COLUMNS))
