@@ -55,7 +55,7 @@ class Engine:
         )
 
         module = self._rewritten(reference.clone(), calibration)
-        self._run: Callable[[Tensor], Tensor]
+        self._run: Callable[..., Tensor]
         if plan.engine == "tensorrt":
             shape = self._probe.shape[1:]
             export = functools.partial(onnx_graph.export, self.name, module, shape, self.dtype)
@@ -64,8 +64,8 @@ class Engine:
         else:
             self._run = functools.partial(run, self._placed(module))
 
-    def __call__(self, images: Tensor) -> Tensor:
-        return self._run(images)
+    def __call__(self, images: Tensor, *arguments: object) -> Tensor:
+        return self._run(images, *arguments)
 
     def normalize(self, pixels: Tensor) -> Tensor:
         """Pixels of 0 to 255, as its input."""

@@ -70,11 +70,11 @@ class Reference:
         return max(sizes)
 
 
-def run(module: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+def run(module: Callable[..., Tensor], images: Tensor, *arguments: object) -> Tensor:
     """On channels-last images, whatever rounding the host program has asked of torch."""
     kind = images.device.type
     with torch.no_grad(), torch.autocast(kind, enabled=False), exact_float32[kind]():
-        return module(images.permute(0, 3, 1, 2)).float()
+        return module(images.permute(0, 3, 1, 2), *arguments).float()
 
 
 def _noise(side: int, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:

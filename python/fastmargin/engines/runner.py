@@ -83,11 +83,12 @@ class Runner:
         image: NDArray[Any],
         prepare: Callable[[Tensor], Tensor],
         finish: Callable[[Tensor], T],
+        *arguments: object,
     ) -> Future[T]:
         """One image of any height and width, for a fully convolutional network.
 
         `prepare` makes it into the input, and `finish` takes what it needs of the output. Both run
-        on the device, in a worker, and see no batch axis.
+        on the device, in a worker, and see no batch axis. The network gets any `arguments` too.
         """
         if self.plan.engine == "tensorrt":
             raise DeviceError("TensorRT is compiled for one size of image; use engine auto")
@@ -96,7 +97,8 @@ class Runner:
             pixels = torch.from_numpy(np.require(image, requirements=("C", "W"))).to(
                 self.plan.device
             )
-            return finish(self._engine(self._engine.input_of(prepare(pixels)[None]))[0])
+            images = self._engine.input_of(prepare(pixels)[None])
+            return finish(self._engine(images, *arguments)[0])
 
         return self._workers.submit(work)
 
