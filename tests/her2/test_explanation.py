@@ -5,12 +5,13 @@ from torch import nn
 
 import fastmargin as fm
 from fastmargin.bench.seeded import seeded_network
-from fastmargin.her2 import network, tiles
+from fastmargin.her2 import network
 from fastmargin.her2.explanation import PAPER_LAYERS
 from fastmargin.her2.settings import Settings
 from fastmargin.her2.synthetic import PIXEL_UM, synthetic_slide, synthetic_tile
 from fastmargin.learning.placement import seeded
 from fastmargin.networks.grad_cam import grad_cam
+from fastmargin.ops.gather import resized_rgb
 
 
 def peers_map(module, images, layer, target):
@@ -20,7 +21,7 @@ def peers_map(module, images, layer, target):
 
 
 def network_input(pixels, settings):
-    seen = tiles.resampled(pixels, (settings.input_px,) * 2, "rgb", 1)
+    seen = resized_rgb(pixels, (settings.input_px,) * 2, "rgb", 1)
     return network.normalize(torch.from_numpy(seen[None]), settings).permute(0, 3, 1, 2)
 
 

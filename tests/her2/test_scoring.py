@@ -17,6 +17,7 @@ from fastmargin.her2 import network, tiles
 from fastmargin.her2.settings import Settings
 from fastmargin.her2.synthetic import PIXEL_UM, synthetic_slide, synthetic_tile
 from fastmargin.io.slides import Band, open_slide
+from fastmargin.ops.gather import resized_rgb
 
 
 def test_each_tile_lands_in_its_place_and_glass_is_skipped(scorer):
@@ -118,7 +119,7 @@ def test_real_h_and_e_counts_as_tissue(shared):
     for path in sorted((shared / "data/ucsb_breast").glob("*.jpg"))[::4]:
         with open_slide(path) as slide:
             pixels = np.vstack([band.pixels for band in slide.bands([0, slide.height], 1)])
-        assert tiles.stained_share(tiles.resampled(pixels, (299, 299), "rgb", 1)) > 0.25
+        assert tiles.stained_share(resized_rgb(pixels, (299, 299), "rgb", 1)) > 0.25
 
 
 def test_auto_precision_is_fp32_for_a_network_that_fails_its_check_in_less(her2_model, monkeypatch):

@@ -18,6 +18,7 @@ from fastmargin.io.problems import Problems
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.spellings import Spellings
 from fastmargin.learning.splits import number_patients
+from fastmargin.ops.gather import resized_rgb
 
 MAX_BYTES = 16 * 2**30  # of tiles as the network sees them: 64,000 at 299 px
 _SCORE_SPELLINGS = {
@@ -114,7 +115,7 @@ class Cohort:
         found: list[tiles.Tile] = []
         for row, strip in tiles.strips(self._slides[image], layout, 1):
             if layout.cells.shape == (1, 1):  # it was labelled as it is, however pale
-                pixels = tiles.resampled(strip, (settings.input_px,) * 2, "rgb", 1)
+                pixels = resized_rgb(strip, (settings.input_px,) * 2, "rgb", 1)
                 found.append(tiles.Tile(0, 0, tiles.stained_share(pixels), pixels))
             else:
                 found += tiles.tiles_of(strip, row, layout, settings, "rgb", 1)

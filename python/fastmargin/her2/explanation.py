@@ -20,13 +20,14 @@ from fastmargin.her2.model import Model, as_model
 from fastmargin.her2.result import SCHEMA_VERSION, Result
 from fastmargin.her2.scorer import Scorer, Source
 from fastmargin.her2.settings import Explaining
-from fastmargin.her2.tiles import Rgb, resampled, strips
+from fastmargin.her2.tiles import Rgb, strips
 from fastmargin.io import model_file
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.spellings import Spellings
 from fastmargin.learning.settings import from_keywords
 from fastmargin.networks.grad_cam import grad_cam
 from fastmargin.ops.arrays import whole_number
+from fastmargin.ops.gather import resized_rgb
 
 if TYPE_CHECKING:
     from fastmargin.her2.nuclei import Nuclei, NucleusDetector
@@ -194,7 +195,7 @@ class Explainer:
         layout, side = result.layout, self.model.settings.input_px
         source = strip[:, layout.columns(col)]
         pixels, seen = (
-            resampled(source, size, slide.channel_order, self._scorer.threads)
+            resized_rgb(source, size, slide.channel_order, self._scorer.threads)
             for size in (source.shape[:2], (side, side))
         )
         maps, size_um = self._maps(seen, target), result.provenance.pixel_size_um

@@ -22,6 +22,7 @@ from fastmargin.her2.result import Provenance, Result
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.networks.backbones import versions
 from fastmargin.ops.arrays import Array
+from fastmargin.ops.gather import resized_rgb
 
 Source: TypeAlias = str | os.PathLike[str] | Array
 
@@ -130,7 +131,7 @@ class Scorer:
         for row, strip in tqdm(rows, "scoring", count, False, disable=None if progress else True):
             first = -(-int(layout.cells.y_edges[row]) // step) * step
             if len(sample := strip[first - layout.rows(row).start :: step, ::step]):
-                preview.append(tiles.resampled(sample, sample.shape[:2], order, threads))
+                preview.append(resized_rgb(sample, sample.shape[:2], order, threads))
             yield from tiles.tiles_of(strip, row, layout, self.model.settings, order, threads)
 
 

@@ -12,6 +12,7 @@ from fastmargin.errors import InputError
 from fastmargin.her2.settings import Settings
 from fastmargin.io.slides import Slide
 from fastmargin.ops.arrays import to_numpy
+from fastmargin.ops.gather import resized_rgb
 from fastmargin.ops.images import ChannelOrder
 
 Rgb: TypeAlias = NDArray[np.uint8]
@@ -98,25 +99,9 @@ def tiles_of(
             source, max(source.shape), _WHITE, channel_order=order, threads=threads
         )
         if 1 - white.item() >= settings.min_tissue:
-            pixels = resampled(source, (settings.input_px,) * 2, order, threads)
+            pixels = resized_rgb(source, (settings.input_px,) * 2, order, threads)
             if (tissue := stained_share(pixels)) >= settings.min_tissue:
                 yield Tile(row, col, tissue, pixels)
-
-
-def resampled(
-    pixels: NDArray[Any], size: tuple[int, ...], order: ChannelOrder, threads: int
-) -> Rgb:
-    out = np.empty((1, *size, 3), np.float32)
-    ops.gather_patches(
-        pixels,
-        [(0, 0, *pixels.shape[:2])],
-        mean=(-0.5 / 255,) * 3,  # so that the cast below rounds
-        std=(1 / 255,) * 3,
-        channel_order=order,
-        out=out,
-        threads=threads,
-    )
-    return np.asarray(out[0], np.uint8)
 
 
 def stained_share(pixels: Rgb) -> float:
