@@ -209,6 +209,12 @@ def test_fat_cells_in_bright_stroma_are_not_taken_for_lumens(site):
     assert (result.label, result.reason) == ("indeterminate", "ducts_uncertain")
 
 
+def test_noise_that_passes_the_threshold_is_not_taken_for_a_duct(site):
+    result = classify(degraded(site("fibrous"), gain=0.5, offset=20, noise=20))
+    assert not any(duct.lumens for duct in result.measurement.ducts)
+    assert (result.label, result.reason) == ("indeterminate", "ducts_uncertain")
+
+
 def test_a_mosaic_is_benign_only_if_every_field_is(site):
     def verdicts(*fields):
         result = classify(np.hstack(fields))

@@ -15,7 +15,8 @@ _LEAST_STRUCTURE_UM2 = 800.0  # about the wall of a duct 40 µm across
 _THICKEST_WALL_UM = 60.0  # a thicker one could hold lumens too bright for the threshold
 # A more ragged shape is a crowd of nuclei, or has a bay that could be a lumen whose wall was lost.
 _LEAST_SOLIDITY = 0.85
-_MOST_ON_EDGES = 0.2  # of a boundary
+# Of the convex hull's perimeter. Noise that passes the threshold has a far longer boundary.
+_LONGEST_BOUNDARY, _MOST_ON_EDGES = 3.0, 0.2
 _MARGIN_PX = 2.0
 
 
@@ -60,8 +61,11 @@ def ducts_in(
 
 
 def _is_compact(contour: Contour, least_px: float) -> bool:
-    area = cv2.contourArea(contour)
-    return area >= least_px and area >= _LEAST_SOLIDITY * cv2.contourArea(cv2.convexHull(contour))
+    if (area := cv2.contourArea(contour)) < least_px:
+        return False
+    hull = cv2.convexHull(contour)
+    is_smooth = cv2.arcLength(contour, True) <= _LONGEST_BOUNDARY * cv2.arcLength(hull, True)
+    return is_smooth and area >= _LEAST_SOLIDITY * cv2.contourArea(hull)
 
 
 def _follows_field_edges(contour: Contour, image: Image) -> bool:
@@ -69,7 +73,8 @@ def _follows_field_edges(contour: Contour, image: Image) -> bool:
     grid, (x, y) = field_grid(image.size, image.working_um), contour[:, 0].T
     sides = ((x, grid.x_edges), (y, grid.y_edges))
     on_edge = np.any([np.isin(at, [edges, edges - 1]) for at, edges in sides], axis=0)
-    return bool(on_edge.mean() > _MOST_ON_EDGES)
+    hull = cv2.convexHull(contour.astype(np.int32))
+    return bool(on_edge.sum() > _MOST_ON_EDGES * cv2.arcLength(hull, True))
 
 
 def _is_plain(duct: Duct, image: Image) -> bool:
