@@ -17,13 +17,21 @@ inline int32_t rounded(double value) {
   return static_cast<int32_t>(value + std::copysign(0.5, value));
 }
 
+// How the outline comes to an edge's first point. Within a row, edges begin in this order.
+enum class Start { kLeftwards, kRightwards, kDirectly, kAfresh, kAfreshRightwards };
+
 // Not level. The sweep runs towards lower y, so `from.y` > `to.y`.
 struct Edge {
   Point from, to;
   double slope;  // dx / dy
   int winding;   // 1 or -1
+  Start start;
 
   int32_t x_at(int32_t y) const { return from.x + rounded(slope * (y - from.y)); }
+};
+
+inline constexpr auto is_sooner = [](const Edge& a, const Edge& b) {
+  return a.from.y != b.from.y ? a.from.y > b.from.y : a.start < b.start;
 };
 
 inline int64_t cross(Point a, Point b, Point c) {
@@ -54,14 +62,23 @@ inline void edges_of(std::vector<Point>& ring, std::vector<Edge>& edges) {
     }
   }
   edges.clear();
-  for (size_t i = first, before = end - 1; i < end && end - first >= 3; before = i++) {
-    const Point a = ring[before], b = ring[i];
-    if (a.y == b.y) continue;
-    const double slope = static_cast<double>(b.x - a.x) / (b.y - a.y);
-    edges.push_back(a.y > b.y ? Edge{a, b, slope, 1} : Edge{b, a, slope, -1});
+  const auto count = static_cast<int>(end - first);
+  const auto at = [&](int i) {
+    return ring[first + (i < 0 ? i + count : i < count ? i : i - count)];
+  };
+  for (int i = 0; i < count && count >= 3; ++i) {
+    if (at(i).y == at(i + 1).y) continue;
+    const int way = at(i).y > at(i + 1).y ? 1 : -1, k = way > 0 ? i : i + 1;
+    const Point from = at(k), to = at(k + way), before = at(k - way);
+    Start start = before.y > from.y ? Start::kDirectly : Start::kAfresh;
+    if (before.y == from.y && at(k - 2 * way).y > from.y) {
+      start = before.x > from.x ? Start::kLeftwards : Start::kRightwards;
+    } else if (before.y == from.y && before.x < from.x) {
+      start = Start::kAfreshRightwards;
+    }
+    edges.push_back({from, to, static_cast<double>(to.x - from.x) / (to.y - from.y), way, start});
   }
-  std::sort(edges.begin(), edges.end(),
-            [](const Edge& a, const Edge& b) { return a.from.y > b.from.y; });
+  std::sort(edges.begin(), edges.end(), is_sooner);
 }
 
 // Integrates x dy round the region where both polygons' winding numbers are not zero. It stops at
@@ -78,8 +95,11 @@ class Sweep {
     active_.clear();
     twice_ = 0;
     for (int32_t y = std::max(a[0].from.y, b[0].from.y);;) {
-      for (int owner = 0; owner < 2; ++owner)
-        while (next[owner] != end[owner] && next[owner]->from.y == y) begin(*next[owner]++, owner);
+      while (next[0] != end[0] || next[1] != end[1]) {
+        const int owner = next[0] == end[0] || (next[1] != end[1] && is_sooner(*next[1], *next[0]));
+        if (next[owner]->from.y != y) break;
+        begin(*next[owner]++, owner);
+      }
       int32_t stop = INT32_MIN;
       size_t left = 0;
       for (Active& each : active_) {
@@ -132,21 +152,30 @@ class Sweep {
     each.since = point;
   }
 
-  // An edge takes the place of the one that it continues.
+  // An edge takes the place of the one that it continues, or else is inserted.
   void begin(const Edge& edge, int owner) {
-    for (Active& each : active_) {
-      if (each.owner == owner && each.edge->winding == edge.winding &&
-          each.edge->to.y == edge.from.y && each.x == edge.from.x) {
-        advance(each, edge.from);
-        each.edge = &edge;
-        return;
-      }
-    }
+    const bool continues = edge.start == Start::kDirectly;
     const auto place = std::find_if(active_.begin(), active_.end(), [&](const Active& each) {
-      if (each.x != edge.from.x) return each.x > edge.from.x;
-      return each.edge->to.y != edge.from.y && each.edge->slope < edge.slope;
+      if (!continues) return goes_before(edge, each);
+      return each.owner == owner && each.edge->winding == edge.winding &&
+             each.edge->to.y == edge.from.y && each.x == edge.from.x;
     });
-    active_.insert(place, {&edge, owner, edge.from.x, 0, edge.from});
+    if (continues) {
+      advance(*place, edge.from);
+      place->edge = &edge;
+    } else {
+      active_.insert(place, {&edge, owner, edge.from.x, 0, edge.from});
+    }
+  }
+
+  // A tie decides where two edges are taken to cross, so it is broken as in the stardist package.
+  static bool goes_before(const Edge& edge, const Active& each) {
+    const Edge& other = *each.edge;
+    if (each.x != edge.from.x) return each.x > edge.from.x;
+    if (edge.start != Start::kAfresh)
+      return (other.slope < edge.slope) != (edge.start == Start::kLeftwards);
+    const int32_t row = std::max(edge.to.y, other.to.y);
+    return other.to.y != edge.from.y && edge.x_at(row) < other.x_at(row);
   }
 
   template <class Where>
@@ -178,11 +207,17 @@ class Sweep {
   static Point crossing(const Edge& left, const Edge& right, int32_t y, int32_t stop) {
     if (left.slope == right.slope) return {left.x_at(y), y};
     const Edge& steep = std::abs(left.slope) < std::abs(right.slope) ? left : right;
-    const auto exact_x = [y](const Edge& e) { return e.from.x + e.slope * (y - e.from.y); };
-    const double rise = (exact_x(right) - exact_x(left)) / (left.slope - right.slope);
-    if (rise >= 0.5) return {steep.x_at(y), y};
-    if (y + rise < stop - 0.5) return {steep.x_at(stop), stop};
-    return {rounded(exact_x(steep) + steep.slope * rise), rounded(y + rise)};
+    const Edge& other = &steep == &left ? right : left;
+    const auto x_at_0 = [](const Edge& edge) { return edge.from.x - edge.from.y * edge.slope; };
+    const double row =
+        steep.slope == 0 ? steep.from.x / other.slope + (other.from.y - other.from.x / other.slope)
+                         : (x_at_0(right) - x_at_0(left)) / (left.slope - right.slope);
+    if (row >= y + 0.5) return {steep.x_at(y), y};
+    if (row < stop - 0.5) {
+      const bool one_ends = std::max(left.to.y, right.to.y) == stop;
+      return {(one_ends ? steep : left).x_at(stop), stop};
+    }
+    return {rounded(steep.slope * row + x_at_0(steep)), rounded(row)};
   }
 
   std::vector<Active> active_;

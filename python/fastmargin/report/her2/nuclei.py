@@ -29,6 +29,7 @@ __all__ = [
 
 _CLOSE_UP_PX, _CLOSE_UP_ZOOM = 256, 3
 _SMALLEST_OUTLINE_PX = 2  # of a ray, as drawn: a smaller nucleus is a dot
+_BOLD_OUTLINE_PX = 10
 _UNITS = {"um": "µm", "um2": "µm²", "px": "px", "px2": "px²"}
 
 
@@ -94,9 +95,10 @@ def draw_outlines(
     origins = (nuclei.origins - (left, top)) * scale
     shown = ((origins > -reach[:, None]) & (origins < picture.size + reach[:, None])).all(1)
     pen, is_dot = ImageDraw.Draw(drawn), reach < _SMALLEST_OUTLINE_PX
+    thickness = 2 if len(nuclei) and np.median(reach) >= _BOLD_OUTLINE_PX else 1
     pen.point(origins[shown & is_dot].ravel().tolist(), colour)
     for ring in (nuclei.select(shown & ~is_dot).outlines - (left, top)) * scale:
-        pen.line([*ring.ravel().tolist(), *ring[0]], colour, 1 + int(scale.min() >= 2))
+        pen.line([*ring.ravel().tolist(), *ring[0]], colour, thickness)
     return drawn
 
 
