@@ -62,13 +62,13 @@ def polygons(request, model, image):
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
 def test_detect(benchmark, note, model, image, precision):
     with NucleusDetector(model, precision=precision) as detector:
-        nuclei = benchmark.pedantic(detector.detect, [image], rounds=5, warmup_rounds=1)
+        nuclei = benchmark.pedantic(detector.detect, [image], rounds=9, warmup_rounds=2)
     note(f"{len(nuclei)} nuclei, {nuclei.provenance.arithmetic}")
 
 
 @pytest.mark.benchmark(group="nuclei: a tile")
 def test_detect_with_stardist(benchmark, note, package, image):
-    found = benchmark.pedantic(package, ["nuclei"], {"image": image}, rounds=5, warmup_rounds=1)
+    found = benchmark.pedantic(package, ["nuclei"], {"image": image}, rounds=9, warmup_rounds=2)
     note(f"{len(found['points'])} nuclei")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ class Candidates(NamedTuple):
     rays: NDArray[np.float32]
     probability: NDArray[np.float32]
 
-    def take(self, rows: NDArray[Any]) -> Self:
-        return self._make(array[rows] for array in self)
+    def take(self, rows: NDArray[Any]) -> "Candidates":
+        return Candidates(self.pixels[rows], self.rays[rows], self.probability[rows])
 
 
 def ranked(parts: Sequence[Candidates]) -> Candidates:

@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fastmargin.engines.plan import choose
+from fastmargin.engines.plan import LOW_PRECISIONS, choose
 from fastmargin.engines.reference import Reference
 from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import default_modes
-from fastmargin.errors import ComputeError, InputError
+from fastmargin.errors import ComputeError, DeviceError, InputError
 from fastmargin.her2.nuclei import tiles
 from fastmargin.her2.nuclei.candidates import Candidates, Survivors
 from fastmargin.her2.nuclei.levels import levels_of
@@ -27,6 +27,7 @@ from fastmargin.her2.nuclei.tiles import ImageSource, opened
 from fastmargin.io.slides import Slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.settings import from_keywords
+from fastmargin.networks.stardist_inference import LeanStarDist
 
 T = TypeVar("T")
 
@@ -55,12 +56,15 @@ class NucleusDetector:
         **settings: Any,
     ) -> None:
         (given,) = from_keywords(settings, Detection)
+        if engine == "tensorrt" or precision in LOW_PRECISIONS:
+            raise DeviceError("nuclei run neither on TensorRT nor in 8 bits; use auto")
         plan = choose(device, engine, precision)
         self.model = as_model(model)
         self.probability: float = _either(given.probability, self.model.probability)
         self.overlap: float = _either(given.overlap, self.model.overlap)
         self._tile_px: int = given.tile_px
-        reference = Reference(self.model.name, self.model.network(), _PROBE_PX, [0] * 3, [1] * 3)
+        network = LeanStarDist(self.model.network()).eval()
+        reference = Reference(self.model.name, network, _PROBE_PX, [0] * 3, [1] * 3)
         self._runner = Runner(reference, plan, threads)
         self.plan = self._runner.plan
 
@@ -132,25 +136,19 @@ class NucleusDetector:
         def prepare(pixels: Tensor) -> Tensor:
             return pixels.float().sub_(low).div_(high - low)
 
-        def trimmed(row: tiles.Span, column: tiles.Span, output: Tensor) -> T:
-            down, across = (
-                slice(
-                    *((edge - each.first) // architecture.grid for edge in (each.start, each.stop))
-                )
-                for each in (row, column)
-            )
-            if not output.sum().isfinite():
-                raise ComputeError("the network's output is not finite; try precision fp32")
-            return finish(output.permute(1, 2, 0)[down, across], row.start, column.start)
+        def submit(strip: NDArray[Any], row: tiles.Span, column: tiles.Span) -> Future[T]:
+            def checked(output: Tensor) -> T:
+                if not output.sum().isfinite():
+                    raise ComputeError("the network's output is not finite; try precision fp32")
+                return finish(output.permute(1, 2, 0), row.start, column.start)
+
+            tile = tiles.tile_of(strip, row, column)
+            return self._runner.submit(tile, prepare, checked, row.margins + column.margins)
 
         pending: collections.deque[tuple[tiles.Span, list[Future[T]]]] = collections.deque()
         try:
             for row, strip in zip(rows, tiles.strips(bands, rows), strict=True):
-                pending.append((row, []))
-                for column in columns:
-                    tile, end = tiles.tile_of(strip, row, column), (row, column)
-                    work = self._runner.submit(tile, prepare, functools.partial(trimmed, *end))
-                    pending[-1][1].append(work)
+                pending.append((row, [submit(strip, row, column) for column in columns]))
                 # The workers keep enough to do while the caller takes a row.
                 while pending and ((len(pending) - 1) * len(columns) >= workers or row is rows[-1]):
                     yield pending[0][0], [work.result() for work in pending[0][1]]

@@ -66,7 +66,7 @@ def _files(path: Path) -> tuple[bytes, bytes | None, bytes | None]:
             chosen = _best(list(entries))
             wanted = [entries.get(each) for each in (chosen, *map(chosen.with_name, _SETTINGS))]
             _check_size(max(entry.file_size for entry in wanted if entry))
-            weights, config, thresholds = (entry and archive.read(entry) for entry in wanted)
+            weights, config, thresholds = (archive.read(e) if e else None for e in wanted)
     else:
         chosen = _best([*path.glob("*")]) if path.is_dir() else path
         files = [chosen, *map(chosen.with_name, _SETTINGS)]

@@ -87,8 +87,13 @@ class Nuclei:
 
     def measurements(self) -> dict[str, NDArray[Any]]:
         """Columns named with their units: µm where the pixel size is known, and otherwise px."""
-        place = {"x_px": self.x, "y_px": self.y, "probability": self.probability}
-        return {**place, **self._sizes_and_shapes(), "at_edge": self.at_edge}
+        place = {"x_px": self.x, "y_px": self.y}
+        return {
+            **place,
+            "probability": self.probability,
+            **self._sizes_and_shapes(),
+            "at_edge": self.at_edge,
+        }
 
     def summary(self) -> dict[str, Any]:
         """For JSON. The quartiles leave out the nuclei at the edge, and are None without any."""
@@ -140,7 +145,7 @@ class Nuclei:
 
 def _spokes(rays: NDArray[np.float32]) -> Floats:
     angles = np.arange(rays.shape[1]) * 2 * np.pi / rays.shape[1]
-    return rays[..., None] * np.stack([np.cos(angles), np.sin(angles)], 1)
+    return np.asarray(rays[..., None] * np.stack([np.cos(angles), np.sin(angles)], 1))
 
 
 def _measured(origins: NDArray[np.float32], rays: NDArray[np.float32]) -> dict[str, Floats]:

@@ -35,6 +35,10 @@ class Span:
     stop: int
     last: int
 
+    @property
+    def margins(self) -> tuple[int, int]:
+        return self.start - self.first, self.last - self.stop
+
 
 def plan_tiles(
     size: tuple[int, int], architecture: Architecture, tile_px: int, workers: int
