@@ -1,0 +1,154 @@
+"""A model on an engine, and cases through it."""
+
+import math
+import os
+import time
+from typing import Any, Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+
+from fastmargin.dce import safeguards
+from fastmargin.dce.case import Case
+from fastmargin.dce.model import Model
+from fastmargin.dce.network import Network
+from fastmargin.dce.prepared import Prepared
+from fastmargin.dce.preparing import prepare_case
+from fastmargin.dce.result import Evidence, Provenance, Result, Timings
+from fastmargin.dce.settings import CLASSES, NETWORKS, PHASES
+from fastmargin.engines.plan import choose
+from fastmargin.engines.reference import Reference
+from fastmargin.engines.runner import Runner
+from fastmargin.engines.torch_state import default_modes
+from fastmargin.errors import ComputeError, InputError, ModelError
+from fastmargin.networks.backbones import versions
+
+
+class Predictor:
+    """Warm and self-checked when made. Close it, or use it in a `with` block."""
+
+    def __init__(
+        self,
+        model: Model | str | os.PathLike[str],
+        device: str = "auto",
+        precision: str = "auto",
+        engine: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        self.model, plan = Model.of(model), choose(device, engine, precision)
+        name, how = self.model.settings.network, self.model.preparation
+        self._detects, self._title = name == "detection-transfer", NETWORKS[name].title
+        side, channels = how.quarter_px if self._detects else how.region_px, PHASES - 1
+        with default_modes():
+            self._network = trained_network(self.model)
+            reference = Reference(name, self._network.encoder, side, [0] * channels, [1] * channels)
+        self._runner = Runner(reference, plan, threads)
+
+    def predict(self, study: Case | str | os.PathLike[str], **where: Any) -> Result:
+        """Of a `Case`, or of a study's path with the other fields of `Case` as keywords."""
+        if isinstance(study, Case) and where:
+            raise InputError(f"a Case already holds its {next(iter(where))}")
+        case = study if isinstance(study, Case) else Case(study, **where)
+        self._require_mask(case.mask is not None)
+        started = time.perf_counter()
+        prepared = prepare_case(case, self.model.preparation, self._runner.threads)
+        return self._judged(prepared, os.fspath(case.study), time.perf_counter() - started)
+
+    def predict_prepared(self, case: Prepared) -> Result:
+        if case.facts.preparation != self.model.preparation:
+            raise InputError(f"the case must be prepared as the model's: {self.model.preparation}")
+        self._require_mask(case.facts.lesion is not None)
+        return self._judged(case, None, 0.0)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _require_mask(self, is_given: bool) -> None:
+        if not is_given and not self._detects:
+            raise InputError(f"the {self._title} needs a mask; only detection-transfer does not")
+
+    def _judged(self, case: Prepared, source: str | None, prepare_s: float) -> Result:
+        started, model, settings = time.perf_counter(), self.model, self.model.settings
+        numbers, images = case.slices_for(settings.network), case.input_for(settings.network)
+        if self._detects:
+            images = np.concatenate([images, case.opposite[None]])
+        score, scores, boxes = self._scored(images, len(numbers))
+
+        reason = safeguards.doubt_of_mask(case, settings)
+        if boxes is not None:
+            both = boxes[[numbers.index(case.facts.centre_slice), -1]]
+            reason = reason or safeguards.doubt_of_detection(case, both, settings)
+        reason = reason or safeguards.doubt_of_spacing(case, model.training.slice_mm)
+        plan = self._runner.plan
+        return Result(
+            label="indeterminate" if reason else CLASSES[score > settings.threshold],
+            reason=reason,
+            score=score,
+            evidence=tuple(
+                Evidence(number, scores[k], None if boxes is None else tuple(boxes[k].tolist()))
+                for k, number in enumerate(numbers)
+            ),
+            provenance=Provenance(
+                source=source,
+                model=model.fingerprint,
+                synthetic=model.training.synthetic,
+                settings=settings,
+                device=str(plan.device),
+                engine=plan.engine,
+                precision=plan.precision,
+                threads=self._runner.threads,
+                versions=versions(),
+            ),
+            timings=Timings(prepare_s, time.perf_counter() - started),
+            prepared=case,
+        )
+
+    @default_modes()
+    def _scored(
+        self, images: NDArray[np.float16], count: int
+    ) -> tuple[float, list[float], NDArray[np.float32] | None]:
+        """The score of the first `count` slices, the score of each, and a box in every image."""
+        if not count:
+            return math.nan, [], None
+        network = self._network
+        encoded = torch.from_numpy(self._runner(images, lambda x: x.permute(0, 2, 3, 1)))
+        logits = network.slice_logits(encoded[None, :count])[0]
+        if not (encoded.isfinite().all() and logits.isfinite().all()):
+            raise ComputeError("the network's output is not finite; try precision fp32")
+        scores = logits.softmax(1)[:, 1]
+        score = scores.max() if network.lstm is None else logits.mean(0).softmax(0)[1]
+        boxes = network.boxes(encoded).numpy() if self._detects else None
+        return float(score), scores.tolist(), boxes
+
+
+def predict(
+    study: Case | str | os.PathLike[str],
+    model: Model | str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    engine: str = "auto",
+    threads: int | None = None,
+    **where: Any,
+) -> Result:
+    """`Predictor.predict`, once. For several studies, keep a `Predictor`."""
+    with Predictor(model, device, precision, engine, threads) as predictor:
+        return predictor.predict(study, **where)
+
+
+def trained_network(model: Model) -> Network:
+    with torch.device("meta"):
+        network = Network(model.settings)
+    try:
+        network.load_state_dict(safetensors.torch.load(model.weights), assign=True)
+    except (RuntimeError, safetensors.SafetensorError) as error:
+        raise ModelError(f"the model's weights do not fit {model.settings.network}") from error
+    return network.eval().requires_grad_(False)

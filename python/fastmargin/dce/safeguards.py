@@ -1,0 +1,44 @@
+"""What speaks against giving a case a label. The limits are our own, and not validated."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmargin.dce.prepared import Prepared
+from fastmargin.dce.settings import Settings
+
+_LEAST_CONTRAST = 1.5  # a lesion's enhancement over that of its surroundings
+_MOST_FALL = 0.1  # of the signal, after contrast
+_SPACING_RATIO = 1.5
+
+
+def doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
+    if (lesion := case.facts.lesion) is None:
+        return None
+    peak = max(lesion.enhancement)
+    if peak < settings.min_enhancement or min(lesion.enhancement) < -_MOST_FALL:
+        return "no_enhancement"
+    if lesion.in_quarter < 0.5 or peak < _LEAST_CONTRAST * lesion.surroundings:
+        return "misplaced_region"
+    return None if case.slices_for(settings.network) else "small_lesion"
+
+
+def doubt_of_detection(
+    case: Prepared, boxes: NDArray[np.float32], settings: Settings
+) -> str | None:
+    """From the detector's box in the centre slice, in the breast named and in the other."""
+    own, other = map(_highest, case.enhancement, boxes)
+    if other > max(own, settings.min_enhancement) and case.facts.lesion is None:
+        return "other_side"
+    return "no_enhancement" if own < settings.min_enhancement else None
+
+
+def doubt_of_spacing(case: Prepared, trained_mm: tuple[float, float]) -> str | None:
+    """A sequence is a count of slices, so their spacing sets how much of a lesion it spans."""
+    low, high = trained_mm[0] / _SPACING_RATIO, trained_mm[1] * _SPACING_RATIO
+    return None if low <= case.facts.spacing_mm[0] <= high else "unlike_training"
+
+
+def _highest(enhancement: NDArray[np.float16], box: NDArray[np.float32]) -> float:
+    ends = np.array([box[:2] - box[2:] / 2, box[:2] + box[2:] / 2]).clip(0, 1) * len(enhancement)
+    (left, top), (right, bottom) = ends.round().astype(int)
+    return float(enhancement[top:bottom, left:right].max(initial=0))

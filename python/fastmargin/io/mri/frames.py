@@ -1,0 +1,133 @@
+"""What DICOM headers say of each MR frame, whether it has a file of its own or not."""
+
+import contextlib
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastmargin._extras import needs_extra
+from fastmargin.errors import InputError
+from fastmargin.io.failures import damaged, version_of
+
+with needs_extra("dce", "reading DICOM"):
+    from pydicom import Dataset, dcmread, uid
+    from pydicom.errors import InvalidDicomError
+    from pydicom.valuerep import DA, DT, TM
+
+_MR = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: Path
+    index: int  # in its file
+    # These three are hashes, which serve only to tell alike from unlike.
+    study: int
+    series: int
+    instance: int
+    series_number: int | None
+    kind: tuple[str, ...]  # its image type
+    shape: tuple[int, int]
+    spacing_mm: tuple[float, ...]  # between rows, and between columns
+    orientation: tuple[float, ...]  # the direction along a row, then that down a column
+    position_mm: tuple[float, ...]
+    thickness_mm: float
+    contrast: tuple[float, float, float]  # TE and TR in ms, and the flip angle; 0 where absent
+    slope: float
+    intercept: float
+    times: dict[str, float | None]  # each tag that may give the order of the phases
+
+
+def frames_of(path: Path) -> list[Frame]:
+    """None, if the file is no MR image in the patient's space."""
+    try:
+        header = dcmread(path, stop_before_pixels=True)
+    except InvalidDicomError:
+        if path.suffix.lower() in (".dcm", ".ima"):
+            version_of(path)
+            raise damaged("it has no DICOM header") from None
+        return []
+    if header.get("SOPClassUID", header.file_meta.get("MediaStorageSOPClassUID")) not in _MR:
+        return []
+    if "Rows" not in header:
+        raise damaged("its header ends early")
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    groups = header.get("PerFrameFunctionalGroupsSequence")
+    if not groups and int(header.get("NumberOfFrames") or 1) > 1:
+        raise InputError("it has several frames, but does not say where each lies")
+    owners = [[group, *shared] for group in groups] if groups else [[]]
+    frames = (_frame(path, index, header, each) for index, each in enumerate(owners))
+    return [frame for frame in frames if frame]
+
+
+def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Frame | None:
+    def value(macro: str, name: str, classic: str | None = None) -> Any:
+        """The frame's own, or else that shared by all frames, or else the file's."""
+        for group in groups:
+            if (items := group.get(macro)) and (found := items[0].get(name)) is not None:
+                return found
+        return header.get(classic or name)
+
+    position = value("PlanePositionSequence", "ImagePositionPatient")
+    orientation = value("PlaneOrientationSequence", "ImageOrientationPatient")
+    spacing = value("PixelMeasuresSequence", "PixelSpacing")
+    if not (position and orientation and spacing):
+        return None
+    content, timing = "FrameContentSequence", "MRTimingAndRelatedParametersSequence"
+    rescale = "PixelValueTransformationSequence"
+    moment = value(content, "FrameAcquisitionDateTime", "AcquisitionDateTime")
+    return Frame(
+        path=path,
+        index=index,
+        study=_hashed(header, "StudyInstanceUID", "PatientID"),
+        series=_hashed(header, "SeriesInstanceUID", "SeriesNumber"),
+        instance=hash((_hashed(header, "SOPInstanceUID"), index)),
+        series_number=None if (number := header.get("SeriesNumber")) is None else int(number),
+        kind=tuple(value("MRImageFrameTypeSequence", "FrameType", "ImageType") or ()),
+        shape=(header.Rows, header.Columns),
+        spacing_mm=tuple(map(float, spacing)),
+        orientation=tuple(map(float, orientation)),
+        position_mm=tuple(map(float, position)),
+        thickness_mm=float(value("PixelMeasuresSequence", "SliceThickness") or 0),
+        contrast=(
+            float(value("MREchoSequence", "EffectiveEchoTime", "EchoTime") or 0),
+            float(value(timing, "RepetitionTime") or 0),
+            float(value(timing, "FlipAngle") or 0),
+        ),
+        slope=float(value(rescale, "RescaleSlope") or 1),
+        intercept=float(value(rescale, "RescaleIntercept") or 0),
+        times={
+            "acquisition time": _clock_s(moment, header),
+            "temporal position": _number(
+                value(content, "TemporalPositionIndex", "TemporalPositionIdentifier")
+            ),
+            "trigger time": _number(header.get("TriggerTime")),
+            "acquisition number": _number(header.get("AcquisitionNumber")),
+        },
+    )
+
+
+def _hashed(header: Dataset, *names: str) -> int:
+    # Of the raw bytes: on parsing a malformed value, pydicom would quote it in a warning.
+    items = (header.get_item(name) for name in names)
+    return hash(tuple(None if item is None else str(item.value) for item in items))
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None or value == "" else float(value)
+
+
+def _clock_s(moment: str | None, header: Dataset) -> float | None:
+    with contextlib.suppress(ValueError):  # de-identification leaves all sorts in these tags
+        day: datetime.date | None
+        time: datetime.time | datetime.datetime | None
+        if moment:
+            day = time = DT(moment)
+        else:
+            day, time = DA(header.get("AcquisitionDate")), TM(header.get("AcquisitionTime"))
+        if time is not None:
+            seconds = 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
+            return seconds + (day.toordinal() * _DAY_S if day else 0)
+    return None
