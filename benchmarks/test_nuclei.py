@@ -20,7 +20,7 @@ from fastmargin.ops.suppression import KEPT, suppress_polygons
 from tests.her2.nuclei.made import dark_disc_model, discs, seeded_model
 from tests.her2.nuclei.oracle import stardist_package
 
-CANDIDATE_SHARE = 0.1
+CANDIDATE_SHARE = 0.036  # of the grid, as in a MoNuSeg tile of breast
 
 
 @pytest.fixture(scope="module")
