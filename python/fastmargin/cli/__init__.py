@@ -15,6 +15,7 @@ from fastmargin.cli import (
     classify,
     compile,
     confocal,
+    dce,
     demo,
     doctor,
     evaluate,
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="fastmargin", description=fastmargin.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {fastmargin.__version__}")
     main_job = classify, watch, worker, train, evaluate, pack, compile, demo
-    add_commands(parser, *main_job, bench, doctor, oct, confocal, her2)
+    add_commands(parser, *main_job, bench, doctor, oct, confocal, her2, dce)
     arguments = parser.parse_args(argv)
 
     logging.basicConfig(format="fastmargin: %(message)s")

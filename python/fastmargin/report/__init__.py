@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fastmargin._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from fastmargin.report import confocal, her2, oct
+    from fastmargin.report import confocal, dce, her2, oct
     from fastmargin.report.evaluation_files import write_evaluation
     from fastmargin.report.files import write_report
     from fastmargin.report.wording import summarize
@@ -13,6 +13,7 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         confocal=None,
+        dce=None,
         her2=None,
         oct=None,
         write_evaluation="evaluation_files",
@@ -20,4 +21,4 @@ else:
         summarize="wording",
     )
 
-__all__ = ["confocal", "her2", "oct", "summarize", "write_evaluation", "write_report"]
+__all__ = ["confocal", "dce", "her2", "oct", "summarize", "write_evaluation", "write_report"]
