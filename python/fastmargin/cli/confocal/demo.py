@@ -6,7 +6,7 @@ from pathlib import Path
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.confocal import options
+from fastmargin.cli.batch import say
 
 _MOSAIC = [
     ["adipose", "fibrous", "duct", "fibrous"],
@@ -35,18 +35,18 @@ def run(arguments: argparse.Namespace) -> int:
     print("Generating synthetic sites...", file=sys.stderr)
     table = synthetic.write_cohort(folder)
     evaluation = fm.confocal.evaluate(table, synthetic=True, threads=threads, progress=True)
-    options.say(*sentences.evaluation_lines(evaluation))
+    say(*sentences.evaluation_lines(evaluation))
     report = studies.write_evaluation(evaluation, folder, overwrite=True)
     common.announce("Report", report / "report.html")
 
     model = fm.confocal.train(table, synthetic=True, threads=threads, progress=True)
     model.save(folder / "synthetic-confocal.fmm")
-    options.say("", *sentences.tree_lines(model.tree))
+    say("", *sentences.tree_lines(model.tree))
     common.announce("Model", folder / "synthetic-confocal.fmm")
 
     mosaic = folder / "synthetic-mosaic.tif"
     synthetic.write_image(mosaic, synthetic.synthetic_mosaic(_MOSAIC, seed=100))
     result = fm.confocal.classify(mosaic, model, threads=threads)
-    options.say("", sentences.summarize(result))
+    say("", sentences.summarize(result))
     common.announce("Report", write_report(result, folder, overwrite=True) / "report.html")
     return 0

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import fastmargin as fm
 from fastmargin.cli import common
+from fastmargin.cli.batch import each_of, say
 
 if TYPE_CHECKING:
     from fastmargin.confocal import Evaluation, Measurement, Result, Tuning
@@ -78,22 +78,19 @@ def each_image(arguments: argparse.Namespace, work: Callable[..., "Result | Meas
     from fastmargin.report.confocal import files, summarize
 
     options = reading(arguments) | {"duct_threshold": arguments.duct_threshold}
-    output, overwrite, failures = arguments.output, arguments.overwrite, 0
-    for image, ducts in zip(arguments.images, _ducts_of_each(arguments), strict=True):
-        try:
-            if output is not None:
-                files.require_room(image, output, overwrite=overwrite)
-            result = work(image, ducts=ducts, **options)
-            say(json.dumps(result.to_dict()) if arguments.json else summarize(result))
-            if output is not None:
-                folder = files.write_report(result, output, overwrite=overwrite)
-                common.announce("Report", folder / "report.html", aside=arguments.json)
-        except (fm.FastMarginError, MemoryError) as error:
-            common.complain(error, about=image)
-            failures += 1
-    if failures and len(arguments.images) > 1:
-        print(f"fastmargin: {failures} of {len(arguments.images)} images failed", file=sys.stderr)
-    return 1 if failures else 0
+    output, overwrite = arguments.output, arguments.overwrite
+    ducts = dict(zip(arguments.images, _ducts_of_each(arguments), strict=True))
+
+    def one(image: str) -> None:
+        if output is not None:
+            files.require_room(image, output, overwrite=overwrite)
+        result = work(image, ducts=ducts[image], **options)
+        say(json.dumps(result.to_dict()) if arguments.json else summarize(result))
+        if output is not None:
+            folder = files.write_report(result, output, overwrite=overwrite)
+            common.announce("Report", folder / "report.html", aside=arguments.json)
+
+    return each_of(arguments.images, one)
 
 
 def study(
@@ -115,13 +112,6 @@ def study(
         folder = write(found, output, overwrite=overwrite)
         common.announce("Report", folder / "report.html", aside=arguments.json)
     return 0
-
-
-def say(*lines: str) -> None:
-    from fastmargin.io.atomic import output_errors
-
-    with output_errors("standard output"):
-        print(*lines, sep="\n")
 
 
 def _ducts_of_each(arguments: argparse.Namespace) -> list[str | Path]:

@@ -4,6 +4,7 @@ import argparse
 
 import fastmargin as fm
 from fastmargin.cli import common
+from fastmargin.cli.batch import say
 from fastmargin.cli.confocal import options
 from fastmargin.cli.settings import add_settings, given_settings
 from fastmargin.confocal.settings import Settings
@@ -29,6 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
         **given_settings(arguments, Settings),
     )
     model.save(arguments.output)
-    options.say(*tree_lines(model.tree))
+    say(*tree_lines(model.tree))
     common.announce("Model", arguments.output)
     return 0

@@ -17,6 +17,7 @@ from fastmargin.confocal.parameters import DUCTAL
 from fastmargin.confocal.verdict import Result
 from fastmargin.report.confocal import drawing
 from fastmargin.report.exports import spreadsheet_text
+from fastmargin.report.number_tables import numbers_csv
 
 _NUCLEUS_COLUMNS = {
     "nucleus": "%d",
@@ -29,7 +30,6 @@ _NUCLEUS_COLUMNS = {
     "diameter_um": "%.2f",
     "nearest_um": "%.2f",
 }
-_ROWS_AT_ONCE = 20_000
 
 
 def table_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> bytes:
@@ -69,15 +69,11 @@ def sites_csv(measured: Measurement, judged: Result | None, name: str) -> bytes:
 
 
 def nuclei_csv(measured: Measurement) -> bytes:
-    """A mosaic has a million rows, which one format string fills faster than a CSV writer."""
     nuclei, unit = measured.nuclei, measured.image.reported_um
     in_px = [nuclei.x, nuclei.y, nuclei.area_px, nuclei.diameter_px]
     in_um = [nuclei.area_px * unit**2, nuclei.diameter_px * unit, nuclei.nearest_px * unit]
     table = np.stack([np.arange(len(nuclei)) + 1, nuclei.site + 1, *in_px, *in_um], 1)
-    line = ",".join(_NUCLEUS_COLUMNS.values()).encode() + b"\r\n"
-    parts = np.split(table, range(_ROWS_AT_ONCE, len(table), _ROWS_AT_ONCE))
-    rows = (line * len(part) % tuple(part.ravel().tolist()) for part in parts)
-    return b"".join([table_csv([], _NUCLEUS_COLUMNS), *(r.replace(b"nan", b"") for r in rows)])
+    return numbers_csv(_NUCLEUS_COLUMNS, table)
 
 
 def ducts_csv(measured: Measurement) -> bytes:
