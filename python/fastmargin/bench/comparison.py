@@ -18,7 +18,7 @@ from fastmargin.bench import trial
 from fastmargin.bench.machine import Machine, describe_machine
 from fastmargin.bench.seeded import seeded_model
 from fastmargin.bench.trial import Figures, Trial, TrialError, run_trial
-from fastmargin.duv.model import Model, as_model
+from fastmargin.duv.model import Model
 from fastmargin.duv.pipeline import lay_grid
 from fastmargin.engines.plan import choose, low_precision_plans
 from fastmargin.engines.torch_state import thread_count
@@ -86,7 +86,7 @@ def compare(
     input = input or ("array" if slide is None else "file")
     _check(slide, size, tissue, input, rounds, seconds)
     place, count = choose(device, engine, precision).device, thread_count(threads)
-    given = None if model is None else as_model(model)
+    given = None if model is None else Model.of(model)
     source: Any = slide
     if slide is None:
         height, width = size or (_SIDES[place.type],) * 2

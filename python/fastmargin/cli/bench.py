@@ -45,11 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.bench.comparison import compare
     from fastmargin.bench.table import as_table
-    from fastmargin.duv.model import as_model
+    from fastmargin.duv.model import Model
 
     model = None
     if arguments.model or arguments.weights:
-        model = as_model(arguments.model).with_weights(*arguments.weights)
+        model = Model.of(arguments.model).with_weights(*arguments.weights)
     comparison = compare(
         arguments.slide,
         model,

@@ -55,10 +55,10 @@ def add_ignore_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.duv.model import as_model
+    from fastmargin.duv.model import Model
     from fastmargin.service.cohort import classify_cohort
 
-    model = as_model(arguments.model)
+    model = Model.of(arguments.model)
     summary = classify_cohort(
         arguments.images,
         model.with_weights(*arguments.weights) if arguments.weights else model,

@@ -41,9 +41,9 @@ def add_weights_option(parser: argparse.ArgumentParser) -> None:
 
 
 def open_classifier(arguments: argparse.Namespace) -> "fm.Classifier":
-    from fastmargin.duv.model import as_model
+    from fastmargin.duv.model import Model
 
-    model = as_model(arguments.model)
+    model = Model.of(arguments.model)
     if arguments.weights:
         model = model.with_weights(*arguments.weights)
     return fm.Classifier(model, gpu_memory_mb=arguments.gpu_memory_mb, **compute_options(arguments))

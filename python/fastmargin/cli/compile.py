@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.duv.compiling import compile_engines
-    from fastmargin.duv.model import as_model
+    from fastmargin.duv.model import Model
 
-    model = as_model(arguments.model).with_weights(*arguments.weights)
+    model = Model.of(arguments.model).with_weights(*arguments.weights)
     trials = compile_engines(model, arguments.device, arguments.precision)
     width = max(len(trial.network) for trial in trials)
     for trial in trials:

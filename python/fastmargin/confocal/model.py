@@ -1,7 +1,5 @@
 """A tree with the settings that its sites were measured under, and its file."""
 
-import hashlib
-import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,14 +8,15 @@ from fastmargin.confocal.settings import PAPER_PIXEL_UM, Settings
 from fastmargin.confocal.tree import Node, paper_tree
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
-from fastmargin.io.atomic import atomic_write
-
-_KIND, _MEMBER = "confocal", "model.json"
+from fastmargin.io.stored_model import StoredModel
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(StoredModel):
     """Holds no file name or patient identifier, since models get shared."""
+
+    KIND = "confocal"
+    HOW_TO_GET_ONE = "Fit one with `fastmargin confocal train`, or give none for the published tree"
 
     tree: Node
     settings: Settings
@@ -32,31 +31,17 @@ class Model:
         if len({node.label for node in self.tree.nodes() if not node.split}) < 2:
             raise ModelError("the tree would give every site the same label")
 
-    @property
-    def fingerprint(self) -> str:
-        return hashlib.sha256(model_file.encode(self)).hexdigest()
+    @classmethod
+    def of(cls, model: object) -> Self:
+        """None is the published tree."""
+        return super().of(PUBLISHED if model is None else model)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with atomic_write(path) as file:
-            model_file.write_members(file, _KIND, {_MEMBER: model_file.encode(self)})
+    def _members(self) -> dict[str, bytes]:
+        return {"model.json": model_file.encode(self)}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        members = model_file.read_members(path, _KIND)
-        try:
-            return model_file.decode(members[_MEMBER], cls)
-        except (KeyError, ValueError, ModelError) as error:
-            raise ModelError(f"{path}: damaged: {error}") from error
+    def _of_members(cls, members: dict[str, bytes]) -> Self:
+        return model_file.decode(members["model.json"], cls)
 
 
 PUBLISHED = Model(paper_tree(6.83), Settings(), PAPER_PIXEL_UM, published=True)
-
-
-def as_model(model: object) -> Model:
-    if model is None:
-        return PUBLISHED
-    if isinstance(model, Model):
-        return model
-    if isinstance(model, str | os.PathLike):
-        return Model.load(model)
-    raise ModelError(f"the model must be a path or a confocal Model, not {type(model).__name__}")

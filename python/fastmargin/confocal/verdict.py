@@ -8,7 +8,7 @@ from typing import Any
 
 from fastmargin.confocal.image import Source
 from fastmargin.confocal.measurement import Measurement, Site, measure
-from fastmargin.confocal.model import Model, as_model
+from fastmargin.confocal.model import Model
 from fastmargin.confocal.outlines import Ducts
 from fastmargin.confocal.tree import Node
 
@@ -60,7 +60,7 @@ def classify(
 
     Without a model, the published tree is used. It holds only for its paper's staining and optics.
     """
-    model = as_model(model)
+    model = Model.of(model)
     measurement = measure(
         image,
         ducts=ducts,

@@ -19,7 +19,7 @@ from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.canvas import Canvas
 from fastmargin.duv.doubt import Predictor
 from fastmargin.duv.live import LiveScan
-from fastmargin.duv.model import Model, as_model
+from fastmargin.duv.model import Model
 from fastmargin.duv.result import Provenance, Result, Snapshot
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import choose
@@ -62,7 +62,7 @@ class Classifier:
         threads: int | None = None,
         gpu_memory_mb: int | None = None,
     ) -> None:
-        self.model = as_model(model)
+        self.model = Model.of(model)
         plan = choose(device, engine, precision, self.model.allowed_arithmetic)
         trees = Trees(self.model.trees, plan.device)
         backend = open_backend(

@@ -5,7 +5,7 @@ import torch
 from fastmargin.duv.backends import cuda, device_errors
 from fastmargin.duv.backends.base import reference_of
 from fastmargin.duv.classifier import ModelSource
-from fastmargin.duv.model import as_model
+from fastmargin.duv.model import Model
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import choose
 from fastmargin.engines.race import Trial, race
@@ -19,7 +19,7 @@ def compile_engines(
 
     `precision` is the one that will be asked of `Classifier`. A trial that fails says why.
     """
-    loaded = as_model(model)
+    loaded = Model.of(model)
     gpu = choose(device, "tensorrt", precision).device  # or it says what is missing
     plan = choose(gpu, "auto", precision, loaded.allowed_arithmetic)
     features, importance = loaded.networks()

@@ -1,7 +1,6 @@
 """A trained model, and its file."""
 
 import dataclasses
-import functools
 import hashlib
 import os
 from collections.abc import Mapping
@@ -13,16 +12,11 @@ from fastmargin.duv.settings import Settings
 from fastmargin.engines.calibration import Calibration
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
-from fastmargin.io.atomic import atomic_write
+from fastmargin.io.stored_model import StoredModel
 
 if TYPE_CHECKING:  # it imports torch, which reading a model's file does not need
     from fastmargin.networks.weights import Weights
 
-HOW_TO_GET_A_MODEL = (
-    "fastmargin ships no trained model, because one must fit your scanner. Train one with "
-    "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with `fastmargin demo`"
-)
-_KIND = "duv"
 _LEAST_AGREEMENT, _LEAST_COMPARED = 0.97, 100
 
 
@@ -86,17 +80,18 @@ class _Description:
 
 
 @dataclass(frozen=True)
-class Model(_Description):
+class Model(_Description, StoredModel):
+    KIND = "duv"
+    HOW_TO_GET_ONE = (
+        "fastmargin ships no trained model, because one must fit your scanner. Train one with "
+        "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with `fastmargin demo`"
+    )
+
     trees: bytes = field(repr=False)  # XGBoost's JSON
     appearance: Appearance = field(repr=False)
     calibration: Calibration | None = field(repr=False)  # None if the network has no int8 form
     # Weights that the model carries, by SHA-256. The others are fetched by name.
     weights: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A SHA-256 that differs wherever two models' verdicts could."""
-        return hashlib.sha256(b"".join(self._members().values())).hexdigest()
 
     @property
     def allowed_arithmetic(self) -> tuple[str, ...]:
@@ -132,31 +127,18 @@ class Model(_Description):
             self._weights(self.settings.importance_network, self.importance_sha256),
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        members = self._members() | {_member(sha256): data for sha256, data in self.weights.items()}
-        with atomic_write(path) as file:
-            model_file.write_members(file, _KIND, members)
-
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
-            raise ModelError(f"{path}: there is no such model. {HOW_TO_GET_A_MODEL}")
-        members = model_file.read_members(path, _KIND)
-        try:
-            found = model_file.decode(members["model.json"], _Description)
-            trees = members["trees.json"]
-            appearance = model_file.decode(members["appearance.json"], Appearance)
-            calibration = None
-            if "calibration.json" in members:
-                calibration = model_file.decode(members["calibration.json"], Calibration)
-        except (KeyError, ValueError) as error:
-            raise ModelError(f"{path}: damaged: {error}") from error
+    def _of_members(cls, members: dict[str, bytes]) -> Self:
+        found = model_file.decode(members["model.json"], _Description)
+        calibration = None
+        if "calibration.json" in members:
+            calibration = model_file.decode(members["calibration.json"], Calibration)
         hashes = (found.feature_sha256, found.importance_sha256)
         weights = {h: members[_member(h)] for h in hashes if _member(h) in members}
         return cls(
             **vars(found),
-            trees=trees,
-            appearance=appearance,
+            trees=members["trees.json"],
+            appearance=model_file.decode(members["appearance.json"], Appearance),
             calibration=calibration,
             weights=weights,
         )
@@ -181,17 +163,8 @@ class Model(_Description):
             "calibration.json": self.calibration,
         }
         encoded = {name: model_file.encode(part) for name, part in parts.items() if part}
-        return encoded | {"trees.json": self.trees}
-
-
-def as_model(model: object) -> Model:
-    if isinstance(model, Model):
-        return model
-    if isinstance(model, str | os.PathLike):
-        return Model.load(model)
-    if model is None:
-        raise ModelError(f"no model was given. {HOW_TO_GET_A_MODEL}")
-    raise ModelError(f"the model must be a path or a fastmargin.Model, not {type(model).__name__}")
+        carried = {_member(sha256): data for sha256, data in self.weights.items()}
+        return encoded | {"trees.json": self.trees} | carried
 
 
 def _member(sha256: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from fastmargin.duv.classifier import Classifier, Image, ModelSource
-from fastmargin.duv.model import Model, as_model
+from fastmargin.duv.model import Model
 from fastmargin.duv.result import Result
 from fastmargin.engines.plan import Plan, choose
 from fastmargin.io.slides.channels import ChannelChoice
@@ -69,7 +69,7 @@ def _classifier(
 
 def _model(source: ModelSource) -> Model:
     if not isinstance(source, str | os.PathLike):
-        return as_model(source)
+        return Model.of(source)
     try:
         stat = Path(source).stat()
     except (OSError, ValueError):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import fastmargin as fm
 from fastmargin.duv.many import default_in_flight, in_order
-from fastmargin.duv.model import Model, as_model
+from fastmargin.duv.model import Model
 from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
@@ -61,7 +61,7 @@ def classify_cohort(
     """
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
     named = [os.fsdecode(source) for source in given]
-    model = as_model(model)
+    model = Model.of(model)
     options = {
         "channels": channels,
         "pixel_size_um": None if pixel_size_um is None else checked_pixel_size_um(pixel_size_um),

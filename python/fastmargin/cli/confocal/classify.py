@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.confocal.model import as_model
+    from fastmargin.confocal.model import Model
 
-    work = functools.partial(fm.confocal.classify, model=as_model(arguments.model))
+    work = functools.partial(fm.confocal.classify, model=Model.of(arguments.model))
     return options.each_image(arguments, work)

@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.oct.tissue.model import as_model
+    from fastmargin.oct.tissue.model import Model
 
-    model, failures = as_model(arguments.model), 0
+    model, failures = Model.of(arguments.model), 0
     with fm.oct.Classifier(model, **common.compute_options(arguments)) as classifier:
         for volume in arguments.volumes:
             try:

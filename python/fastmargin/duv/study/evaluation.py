@@ -154,7 +154,7 @@ def _summary(
         for name in ("malignant", "probability")
     )
     owners = cohort.patients.repeat(counts)[labels != UNLABELLED]
-    verdicts = collections.Counter((slide.truth, slide.label) for slide in slides)
+    verdicts = collections.Counter((slide.truth, str(slide.label)) for slide in slides)
     reasons = collections.Counter(slide.reason for slide in slides)
     made = results[0].provenance
     return Evaluation(

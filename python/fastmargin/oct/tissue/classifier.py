@@ -18,7 +18,7 @@ from fastmargin.networks.backbones import versions
 from fastmargin.oct.enface import EnFace
 from fastmargin.oct.scans import Source
 from fastmargin.oct.tissue import network, sub_images
-from fastmargin.oct.tissue.model import Model, as_model
+from fastmargin.oct.tissue.model import Model
 from fastmargin.oct.tissue.reading import Reading, open_scan
 from fastmargin.oct.tissue.result import Provenance, Result, SubImageMap, Timings
 from fastmargin.oct.tissue.settings import CHANNELS, CLASSES
@@ -39,7 +39,7 @@ class Classifier:
         engine: str = "auto",
         threads: int | None = None,
     ) -> None:
-        self.model = as_model(model)
+        self.model = Model.of(model)
         settings, plan = self.model.settings, choose(device, engine, precision)
         with default_modes():
             body = network.trained_network(self.model)

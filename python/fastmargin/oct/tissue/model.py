@@ -1,24 +1,11 @@
 """A trained model, and its file."""
 
-import functools
-import hashlib
-import os
 from dataclasses import dataclass, field
-from typing import Self
 
-from fastmargin.errors import ModelError
-from fastmargin.io import model_file
-from fastmargin.io.atomic import atomic_write
+from fastmargin.io.network_model import NetworkModel
 from fastmargin.learning.curves import Curves
 from fastmargin.oct.tissue.scanner import Scanner
 from fastmargin.oct.tissue.settings import Schedule, Settings
-
-_KIND = "oct"
-_HOW_TO_GET_ONE = (
-    "fastmargin ships no trained model, because one must fit your scanner. Train one with "
-    "`fastmargin oct train labels.csv -o tissue.fmm`, or make a synthetic one with "
-    "`fastmargin oct demo`"
-)
 
 
 @dataclass(frozen=True)
@@ -45,50 +32,15 @@ class Training:
 
 
 @dataclass(frozen=True)
-class _Description:
+class Model(NetworkModel):
+    KIND = "oct"
+    HOW_TO_GET_ONE = (
+        "fastmargin ships no trained model, because one must fit your scanner. Train one with "
+        "`fastmargin oct train labels.csv -o tissue.fmm`, or make a synthetic one with "
+        "`fastmargin oct demo`"
+    )
+
     settings: Settings
     scanner: Scanner
     normalization: Normalization
     training: Training = field(repr=False)
-
-
-@dataclass(frozen=True)
-class Model(_Description):
-    weights: bytes = field(repr=False)  # a safetensors file
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A SHA-256 that differs wherever two models' results could."""
-        digest = hashlib.sha256(self._description())
-        digest.update(self.weights)
-        return digest.hexdigest()
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        members = {"model.json": self._description(), "weights.safetensors": self.weights}
-        with atomic_write(path) as file:
-            model_file.write_members(file, _KIND, members)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
-            raise ModelError(f"{path}: there is no such model. {_HOW_TO_GET_ONE}")
-        members = model_file.read_members(path, _KIND)
-        try:
-            found = model_file.decode(members["model.json"], _Description)
-            return cls(**vars(found), weights=members["weights.safetensors"])
-        except (KeyError, ValueError) as error:
-            raise ModelError(f"{path}: damaged: {error}") from error
-
-    def _description(self) -> bytes:
-        described = _Description(self.settings, self.scanner, self.normalization, self.training)
-        return model_file.encode(described)
-
-
-def as_model(model: object) -> Model:
-    if isinstance(model, Model):
-        return model
-    if isinstance(model, str | os.PathLike):
-        return Model.load(model)
-    if model is None:
-        raise ModelError(f"no model was given. {_HOW_TO_GET_ONE}")
-    raise ModelError(f"the model must be a path or a fastmargin.oct.Model, not {type(model)}")

@@ -110,7 +110,7 @@ class Trainer:
             versions=versions(),
         )
         weights = safetensors.torch.save(weights_of(module))
-        return Model(settings, examples.scanner, normalization, record, weights)
+        return Model(settings, examples.scanner, normalization, record, weights=weights)
 
     def _recipe(
         self, labels: NDArray[np.int64], normalization: Normalization, side: int
