@@ -66,6 +66,13 @@ def test_depth_and_channel_order_change_nothing(disc_detector):
         np.testing.assert_allclose(disc_detector.detect(same).probability, expected, atol=1e-5)
 
 
+def test_a_bgr_array_is_read_as_such():
+    image, model = discs(64, 64)[0], seeded_model(base=8, features=8)
+    with NucleusDetector(model, **EXACT) as made:
+        found = made.detect(image[..., ::-1], channel_order="bgr")
+        assert found.probability.tolist() == made.detect(image).probability.tolist() != []
+
+
 def test_the_noise_of_blank_glass_is_not_stretched_into_nuclei(disc_detector):
     blotches = np.random.default_rng(0).integers(240, 246, (8, 8, 3), np.uint8)
     nuclei = disc_detector.detect(blotches.repeat(16, 0).repeat(16, 1))

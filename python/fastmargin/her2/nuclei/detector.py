@@ -28,6 +28,7 @@ from fastmargin.io.slides import Slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.settings import from_keywords
 from fastmargin.networks.stardist_inference import LeanStarDist
+from fastmargin.ops.images import ChannelOrder
 
 T = TypeVar("T")
 
@@ -74,10 +75,11 @@ class NucleusDetector:
         *,
         pixel_size_um: float | None = None,
         channels: ChannelChoice | None = None,
+        channel_order: ChannelOrder = "rgb",
     ) -> Nuclei:
-        """In a file, an RGB array of 8 or 16 bits, or an open slide."""
+        """In a file, an array of 8 or 16 bits, or an open slide."""
         survivors = Survivors(self.overlap)
-        with opened(image, pixel_size_um, channels) as slide:
+        with opened(image, pixel_size_um, channels, channel_order) as slide:
             levels, bands = self._read(slide)
             propose = functools.partial(self._propose, (slide.height, slide.width))
             for row, parts in self._sweep(slide, bands, levels, propose):
@@ -178,10 +180,14 @@ def detect_nuclei(
     *,
     pixel_size_um: float | None = None,
     channels: ChannelChoice | None = None,
+    channel_order: ChannelOrder = "rgb",
     **options: Any,
 ) -> Nuclei:
     """For one image. `options` are those of `NucleusDetector`, which is faster for many."""
-    with opened(image, pixel_size_um, channels) as slide, NucleusDetector(model, **options) as made:
+    with (
+        opened(image, pixel_size_um, channels, channel_order) as slide,
+        NucleusDetector(model, **options) as made,
+    ):
         return made.detect(slide)
 
 

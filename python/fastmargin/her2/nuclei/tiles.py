@@ -20,6 +20,7 @@ from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.networks.stardist import Architecture
 from fastmargin.ops.arrays import Array, to_numpy
+from fastmargin.ops.images import ChannelOrder
 
 ImageSource: TypeAlias = str | os.PathLike[str] | Array | Slide
 
@@ -64,13 +65,18 @@ def plan_tiles(
 
 
 def opened(
-    image: ImageSource, pixel_size_um: float | None = None, channels: ChannelChoice | None = None
+    image: ImageSource,
+    pixel_size_um: float | None = None,
+    channels: ChannelChoice | None = None,
+    channel_order: ChannelOrder = "rgb",
 ) -> contextlib.AbstractContextManager[Slide]:
     """A slide that was open already stays so."""
     if not isinstance(image, Slide):
-        return open_slide(image, pixel_size_um=pixel_size_um, channels=channels)
-    if pixel_size_um is not None or channels is not None:
-        raise InputError("for an open slide, give pixel_size_um and channels to open_slide")
+        return open_slide(
+            image, pixel_size_um=pixel_size_um, channels=channels, channel_order=channel_order
+        )
+    if pixel_size_um is not None or channels is not None or channel_order != "rgb":
+        raise InputError("for an open slide, give its pixel size and channels to open_slide")
     return contextlib.nullcontext(image)
 
 

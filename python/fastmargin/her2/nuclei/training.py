@@ -40,15 +40,16 @@ def train_nuclei(
     of `Schedule`. With a folder for `checkpoints`, the same call resumes where it was stopped.
     """
     (schedule,) = from_keywords(settings, Schedule)
-    place(device, precision)
-    compute: dict[str, Any] = {"device": device, "threads": thread_count(threads)}
+    placement = place(device, precision)
+    compute: dict[str, Any] = {"device": device, "precision": precision}
+    compute["threads"] = thread_count(threads)
     network = _first_network(start, schedule)
     training, validation, test = _split(table, read_masked(table), schedule)
-    curves = fitting.fit(
-        network, training, validation, schedule, checkpoints, precision=precision, **compute
-    )
+    curves = fitting.fit(network, training, validation, schedule, checkpoints, **compute)
 
     model = NucleusModel.of_network("trained", network, _THRESHOLDS[0], _OVERLAP)
+    if placement.device.type == "cuda" and precision == "bf16":
+        compute["precision"] = "auto"  # on a GPU, the engines' 16 bits are fp16
     with NucleusDetector(model, **compute) as detector:
         tried = matches_above(detector, validation, _THRESHOLDS)
         best = int(np.argmax([each.f1 for each in tried]))
