@@ -82,7 +82,8 @@ def test_the_demo_learns_its_drawings_and_names_them_synthetic(tmp_path, capsys)
 
 def test_explain_finds_the_nuclei_inside_the_region(her2_path, tmp_path):
     image, _, centres = discs(256, 256)
-    write_image(slide := tmp_path / "discs.png", image)
+    on_glass = np.pad(image, [(256, 0), (512, 0), (0, 0)], constant_values=255)
+    write_image(slide := tmp_path / "discs.png", on_glass)
     dark_disc_model().save(nuclei := tmp_path / "nuclei.fmm")
     options = "--nuclei", nuclei, "--layers", "layer2", "--target", "3+", "--precision", "fp32"
     assert run("explain", slide, "-m", her2_path, "-o", tmp_path, *options) == 0
@@ -91,7 +92,12 @@ def test_explain_finds_the_nuclei_inside_the_region(her2_path, tmp_path):
         region = maps["layer2"] >= 0.5
     rows = list(csv.DictReader((folder / "tile-1-nuclei.csv").read_text("utf-8-sig").splitlines()))
     assert len(rows) == len(centres)
-    x, y = (np.array([float(row[key]) for row in rows]) * 48 / 256 for key in ("x_px", "y_px"))
+    places = np.array([[float(row[key]) for key in ("x_px", "y_px")] for row in rows])
+    drawn = json.loads((folder / "tile-1-nuclei.geojson").read_text())["features"]
+    rings = np.array([each["geometry"]["coordinates"][0] for each in drawn])
+    np.testing.assert_allclose(rings.mean(1), places, atol=1)
+    x, y = ((places - (512, 256)) * 48 / 256).T
+    assert min(x.min(), y.min()) > 0
     inside = region[y.astype(int), x.astype(int)]
     assert 0 < inside.sum() < len(rows)
     assert [row["in_region"] == "1" for row in rows] == inside.tolist()

@@ -8,6 +8,7 @@ import fastmargin as fm
 from fastmargin.her2.cohort import Cohort
 from fastmargin.her2.settings import SCORES, Settings
 from fastmargin.her2.synthetic import synthetic_tile
+from tests.her2.stains import as_dab
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +41,38 @@ def test_bci_gives_its_he_images_with_their_labels_split_and_scale(bci, part):
     assert cohort.label[cohort.train].tolist() == [0, 1, 2, 3] * 3
     assert cohort.label[cohort.test].tolist() == [0, 1, 2, 3]
     assert (cohort.scale_known, cohort.patients_known) == (True, False)
-    assert {each.cells.shape for each in cohort.layouts(Settings(), to_scale=True)} == {(1, 1)}
+    assert {each.cells.shape for each in cohort.layouts(Settings())} == {(1, 1)}
 
 
 @pytest.mark.parametrize("part", ["IHC", "IHC/train"])
 def test_the_images_that_show_the_answer_are_refused(bci, part):
     with pytest.raises(fm.InputError, match="IHC images"):
         Cohort(bci / part, SCORES, None)
+
+
+def test_ihc_is_not_taken_for_h_and_e_under_another_name_or_through_a_table(bci, scorer, tmp_path):
+    for name in ("A", "B", "BCI-ihc_train"):
+        shutil.copytree(bci / "HE/train", tmp_path / name)
+    with pytest.raises(fm.InputError, match="IHC images"):
+        Cohort(tmp_path / "BCI-ihc_train", SCORES, None)
+    with pytest.raises(fm.InputError, match=r"A/00000_train_0\.png and B/.* have one name"):
+        Cohort(tmp_path, SCORES, None)
+    files = sorted((bci / "IHC/test").iterdir())
+    lines = [f"{file},{score}" for file, score in zip(files, SCORES, strict=True)]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,label", *lines]))
+    with pytest.raises(fm.InputError, match="IHC images"):
+        Cohort(tmp_path / "labels.csv", SCORES, 0.46)
+    with pytest.raises(fm.InputError, match="IHC images"):
+        scorer.score(files[0])
+
+
+def test_brown_images_are_not_trained_on(quick, tmp_path):
+    for k in range(4):
+        (folder := tmp_path / ("low", "high")[k % 2]).mkdir(exist_ok=True)
+        pixels = synthetic_tile(1, k)
+        Image.fromarray(as_dab(pixels) if k % 2 else pixels).save(folder / f"{k}.png")
+    with pytest.raises(fm.InputError, match="as in IHC"):
+        fm.her2.train(tmp_path, classes=["low", "high"], tile_px=256, **quick)
 
 
 def test_a_stray_picture_and_a_joined_pair_are_refused(tmp_path):
@@ -97,8 +123,8 @@ def test_a_bad_table_is_refused_with_its_cause(her2_table, quick, tmp_path, colu
         fm.her2.train(table, **quick)
 
 
-@pytest.mark.parametrize("classes", ["ab", ["a"], ["Low", "low"], ["a", ""], [0, 1]])
-def test_classes_must_be_different_names(her2_table, classes):
+@pytest.mark.parametrize("classes", ["ab", ["a"], ["Low", "low"], ["a", ""], [0, 1], ["3+", "0"]])
+def test_classes_must_be_different_names_and_scores_in_order(her2_table, classes):
     with pytest.raises(fm.InputError, match="classes must be"):
         Cohort(her2_table, classes, None)
 
@@ -107,11 +133,17 @@ def test_images_of_no_known_scale_are_cut_by_pixels_and_the_score_says_so(quick,
     for k in range(6):
         (folder := tmp_path / ("low", "high")[k % 2]).mkdir(exist_ok=True)
         Image.fromarray(synthetic_tile(2 + k % 2, k)).save(folder / f"{k}.png")
+    with pytest.raises(fm.InputError, match="--tile-px 256 or less"):
+        fm.her2.train(tmp_path, classes=["low", "high"])
     model = fm.her2.train(tmp_path, classes=["low", "high"], tile_px=128, **quick)
     assert (model.training.tiles, model.training.patients) == (24, None)
     result = fm.her2.score(synthetic_tile(0, 9), model)
     assert result.scored.shape == (2, 2)
     assert "at their magnification" in fm.report.her2.summarize(result)
+    with pytest.raises(fm.InputError, match="magnifications cannot be matched"):
+        fm.her2.score(synthetic_tile(0, 9), model, pixel_size_um=0.25)
+    with pytest.raises(fm.InputError, match="magnifications cannot be matched"):
+        fm.her2.evaluate_model(tmp_path, model, pixel_size_um=0.25)
 
     Image.fromarray(synthetic_tile(0, 7)).save(tmp_path / "low/7.png", dpi=(13_804, 13_804))
     with pytest.raises(fm.InputError, match="no pixel size, though others do"):

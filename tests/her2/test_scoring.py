@@ -18,6 +18,7 @@ from fastmargin.her2.settings import Settings
 from fastmargin.her2.synthetic import PIXEL_UM, synthetic_slide, synthetic_tile
 from fastmargin.io.slides import Band, open_slide
 from fastmargin.ops.gather import resized_rgb
+from tests.her2.stains import as_dab, tinted
 
 
 def test_each_tile_lands_in_its_place_and_glass_is_skipped(scorer):
@@ -35,10 +36,54 @@ def test_each_tile_lands_in_its_place_and_glass_is_skipped(scorer):
     assert sum(result.shares.values()) == pytest.approx(1)
 
 
-def test_a_low_score_names_the_higher_tiles_that_it_outvotes(scorer):
-    result = scorer.score(synthetic_slide(("00003",)), pixel_size_um=PIXEL_UM)
-    assert result.score in ("0", "1+")
-    assert f"tiles above {result.score}" in fm.report.her2.summarize(result)
+def with_classes(scorer, classes):
+    """The result of a slide whose tiles are all tissue, and of these classes."""
+    layout = tiles.Layout(fm.ops.Grid(*(np.arange(n + 1) * 256 for n in classes.shape)), 256)
+    return dataclasses.replace(
+        scorer.score(synthetic_tile(0, 0), pixel_size_um=PIXEL_UM),
+        layout=layout,
+        tissue=np.ones(classes.shape),
+        tile_probabilities=np.eye(4, dtype=np.float32)[classes],
+    )
+
+
+@pytest.mark.parametrize(
+    ("most", "where", "rest", "score", "said"),
+    [
+        (0, np.s_[:2, :4], 3, "0", "Tiles above 0: 8 of 3+"),
+        (0, np.s_[0, 0], 3, "0", "3+: under 1%"),
+        (0, np.s_[:3, :3], 3, None, "mostly 0, with tiles up to 3+"),
+        (1, np.s_[::5, ::2], 2, None, "10% of the tissue is in tiles of 2+ or 3+"),
+        (0, np.s_[:8], 1, "0", "Tiles above 0: 160 of 1+"),
+        (2, np.s_[:8], 3, "2+", "Tiles above 2+: 160 of 3+"),
+    ],
+)
+def test_high_tiles_are_never_averaged_away(scorer, most, where, rest, score, said):
+    classes = np.full((20, 20), most)
+    classes[where] = rest
+    result = with_classes(scorer, classes)
+    saved = result.to_dict()
+    assert (saved["score"], saved["reason"]) == (score, None if score else "mixed")
+    assert (saved["most_probable"], saved["highest"]) == (
+        result.classes[most],
+        result.classes[rest],
+    )
+    assert said in fm.report.her2.summarize(result)
+
+
+@pytest.mark.parametrize("colour", [(30, 60, 160), (40, 130, 90), (165, 172, 205), (150,) * 3])
+def test_ink_haematoxylin_alone_and_gray_have_no_score(scorer, colour):
+    result = scorer.score(tinted(synthetic_tile(2, 0), colour), pixel_size_um=PIXEL_UM)
+    assert (result.score, result.reason) == (None, "no_tissue")
+
+
+def test_ihc_is_refused_though_its_counterstain_is_purple_but_a_brown_rim_is_not(scorer):
+    slide = synthetic_slide(("000",))
+    slide[:12] = as_dab(slide[:12])
+    assert scorer.score(slide, pixel_size_um=PIXEL_UM).scored.all()
+    slide[:, 512:] = as_dab(slide[:, 512:])
+    with pytest.raises(fm.InputError, match="as in IHC"):
+        scorer.score(slide, pixel_size_um=PIXEL_UM)
 
 
 def test_files_depths_orders_and_magnifications_agree(scorer, tmp_path):

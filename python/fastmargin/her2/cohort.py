@@ -27,6 +27,7 @@ _SCORE_SPELLINGS = {
     for score in SCORES
     for form in (score, score[0], score[::-1])
 }
+_SCORES = Spellings(_SCORE_SPELLINGS)
 _SPLITS = Spellings({"train": "train", "training": "train", "test": "test", "testing": "test"})
 
 
@@ -71,32 +72,28 @@ class Cohort:
             )
         self.train, self.test = self._split()
 
-    def layouts(self, settings: Settings, *, to_scale: bool) -> list[tiles.Layout]:
+    def layouts(self, settings: Settings) -> list[tiles.Layout]:
         layouts = []
         with Problems() as problems:
             for slide, size_um in zip(self._slides, self._pixel_sizes_um, strict=True):
                 with problems.noted():
-                    layouts.append(tiles.lay_tiles(slide, size_um if to_scale else None, settings))
+                    layouts.append(tiles.lay_tiles(slide, size_um, settings))
         return layouts
 
     def examples(
-        self,
-        images: NDArray[np.int64],
-        settings: Settings,
-        threads: int,
-        *,
-        to_scale: bool,
-        progress: bool,
+        self, images: NDArray[np.int64], settings: Settings, threads: int, *, progress: bool
     ) -> Examples:
-        layouts = self.layouts(settings, to_scale=to_scale)
+        layouts = self.layouts(settings)
         pixels: list[tiles.Rgb] = []
         owners: list[int] = []
         weights: list[float] = []
+        stains = np.zeros(2)
         pool = ThreadPoolExecutor(threads)
         try:
             cut = pool.map(lambda k: self._tiles(k, layouts[k], settings), images)
             shown = tqdm(cut, "reading", len(images), disable=None if progress else True)
-            for image, found in zip(images.tolist(), shown, strict=True):
+            for image, (found, shares) in zip(images.tolist(), shown, strict=True):
+                stains += shares
                 areas = layouts[image].cells.areas
                 tissue = np.array([tile.tissue * areas[tile.row, tile.col] for tile in found])
                 pixels += [tile.pixels for tile in found]
@@ -109,19 +106,26 @@ class Cohort:
                     )
         finally:
             pool.shutdown(cancel_futures=True)
+        tiles.require_h_and_e(self.source, *stains)
         return Examples(np.stack(pixels), np.array(owners), np.array(weights))
 
-    def _tiles(self, image: int, layout: tiles.Layout, settings: Settings) -> list[tiles.Tile]:
+    def _tiles(
+        self, image: int, layout: tiles.Layout, settings: Settings
+    ) -> tuple[list[tiles.Tile], tuple[float, float]]:
+        """With the sums of their shares of H&E and of brown."""
         found: list[tiles.Tile] = []
+        is_one = layout.cells.shape == (1, 1)  # it was labelled as it is, however pale
         for row, strip in tiles.strips(self._slides[image], layout, 1):
-            if layout.cells.shape == (1, 1):  # it was labelled as it is, however pale
+            if is_one:
                 pixels = resized_rgb(strip, (settings.input_px,) * 2, "rgb", 1)
-                found.append(tiles.Tile(0, 0, tiles.stained_share(pixels), pixels))
+                found.append(tiles.Tile.of(0, 0, pixels))
             else:
                 found += tiles.tiles_of(strip, row, layout, settings, "rgb", 1)
+        shares = sum(tile.tissue for tile in found), sum(tile.brown for tile in found)
+        found = [tile for tile in found if is_one or tile.tissue >= settings.min_tissue]
         if not found:
-            raise self.files[image].row.error("no tile of this image holds stained tissue")
-        return found
+            raise self.files[image].row.error("no tile of this image has the colours of H&E")
+        return found, shares
 
     def _split(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The images to train on, and those that the data sets aside for testing."""
@@ -144,6 +148,9 @@ def _checked(classes: Sequence[str]) -> tuple[str, ...]:
     known = Spellings({name: name for name in classes})
     if len({known.get(name) for name in classes}) < max(2, len(classes)):
         raise InputError(f"classes must be two or more different names, not {list(classes)}")
+    scores = [_SCORES.get(name) for name in classes]
+    if all(scores) and scores != [score for score in SCORES if score in scores]:
+        raise InputError(f"classes must be from the lowest to the highest, not {list(classes)}")
     return tuple(classes)
 
 

@@ -14,7 +14,7 @@ from fastmargin.errors import InputError
 from fastmargin.her2.cohort import Cohort, Examples
 from fastmargin.her2.figures import Figures, figures_of
 from fastmargin.her2.model import Model, Training, as_model
-from fastmargin.her2.scorer import Scorer
+from fastmargin.her2.scorer import Scorer, require_like_scale
 from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Settings, of_variant
 from fastmargin.her2.tiles import stained_share
 from fastmargin.her2.training import Trainer, validation_split
@@ -86,7 +86,7 @@ def evaluate(
     splits = [validation_split(cohort, fold.train, seed) for fold in tests]
     trainers = {}
     for name, (settings, schedule) in plans.items():
-        cohort.layouts(settings, to_scale=cohort.scale_known)
+        cohort.layouts(settings)
         file = _weights_file(weights, settings.network)
         trainers[name] = Trainer.ready(
             settings, schedule, file, checkpoints, device, precision, threads
@@ -97,9 +97,7 @@ def evaluate(
     for name, trainer in trainers.items():
         settings, count = trainer.settings, trainer.threads
         if examples is None or examples.pixels.shape[1] != settings.input_px:
-            examples = cohort.examples(
-                images, settings, count, to_scale=cohort.scale_known, progress=progress
-            )
+            examples = cohort.examples(images, settings, count, progress=progress)
         found, trainings = [], []
         for number, (fold, split) in enumerate(zip(tests, splits, strict=True), 1):
             title = f"{name}, fold {number} of {len(tests)}" if len(tests) > 1 else name
@@ -125,14 +123,11 @@ def evaluate_model(
 ) -> Evaluation:
     """Test a trained model on the test split, or with none on every image."""
     model = as_model(model)
-    cohort, to_scale = Cohort(source, model.classes, pixel_size_um), model.training.scale_known
-    if to_scale and not cohort.scale_known:
-        raise InputError(f"{source}: its images state no pixel size; pass --pixel-size-um")
+    cohort = Cohort(source, model.classes, pixel_size_um)
+    require_like_scale(source, model, is_known=cohort.scale_known)
     images = cohort.test if len(cohort.test) else cohort.train
     with Scorer(model, device, precision, threads=threads) as scorer:
-        examples = cohort.examples(
-            images, model.settings, thread_count(threads), to_scale=to_scale, progress=progress
-        )
+        examples = cohort.examples(images, model.settings, thread_count(threads), progress=progress)
         found = _image_probabilities(scorer, examples, images)
     tests = [Fold(images[:0], images)]
     trial = _trial(cohort, examples, tests, found, model.settings, [model.training])

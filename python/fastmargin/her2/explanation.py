@@ -1,6 +1,7 @@
 """Where in a tile each layer finds the evidence for a score, and the nuclei that lie there."""
 
 import contextlib
+import dataclasses
 import difflib
 import os
 import threading
@@ -54,6 +55,13 @@ class ExplainedTile:
         """For each nucleus, whether its centre is."""
         return np.zeros(0, bool) if self.nuclei is None else self.nuclei.inside(self.region)
 
+    def nuclei_on_slide(self, size: tuple[int, int]) -> "Nuclei | None":
+        """In the pixels of the whole slide, which has this height and width."""
+        if self.nuclei is None:
+            return None
+        origins = self.nuclei.origins + np.array([self.x, self.y], np.float32)
+        return dataclasses.replace(self.nuclei, height=size[0], width=size[1], origins=origins)
+
     @property
     def flat_layers(self) -> list[str]:
         return [name for name, heat in self.maps.items() if not heat.any()]
@@ -86,7 +94,7 @@ class Explanation:
     result: Result
     layers: tuple[str, ...]
     region_threshold: float
-    tiles: tuple[ExplainedTile, ...]  # none where the result has no score
+    tiles: tuple[ExplainedTile, ...]  # none where there is no tissue
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, without the maps."""
@@ -105,7 +113,7 @@ class Explainer:
 
     Args:
         layers: timm's names. By default the paper's, or for another network up to four stages.
-        target: The class to explain; by default, each image's score.
+        target: The class to explain; by default each image's score, or else its highest tile's.
         nuclei: A detector, to find the nuclei in the regions. It stays the caller's to close.
         options: Any field of `Explaining`.
     """
@@ -152,7 +160,7 @@ class Explainer:
         """Score the image, and explain its likeliest tiles or the one `at` a row and column."""
         with open_slide(image, **reading) as slide:
             result = self._scorer.score_slide(slide, progress=progress)
-            target = self._target or result.score or result.classes[0]
+            target = self._target or result.score or result.highest or result.classes[0]
             places, found = self._places(result, target, at), {}
             for row, strip in strips(slide, result.layout, self._scorer.threads) if places else ():
                 for col in (col for own, col in places if own == row):

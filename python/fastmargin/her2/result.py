@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from fastmargin.her2.settings import Settings
 from fastmargin.her2.tiles import Layout, Rgb
 from fastmargin.io import model_file
 
 SCHEMA_VERSION = 1
+# Either much of the upper classes withholds a lower score. Stroma would outvote a tumour.
+MIXED_SHARE, MIXED_TILES = 0.1, 9  # of the tissue; that touch
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,40 @@ class Result:
     @property
     def score(self) -> str | None:
         """The most probable class. None, with a `reason`, where there is none."""
-        return None if self.reason else max(self.classes, key=self.probabilities.__getitem__)
+        return None if self.reason else self.most_probable
+
+    @functools.cached_property
+    def reason(self) -> str | None:
+        """Why there is no score: "no_tissue", or "mixed" where a low one would hide high tiles."""
+        if self.most_probable is None:
+            return "no_tissue"
+        if self.most_probable in self.upper_classes:
+            return None
+        share = sum(self.shares[name] for name in self.upper_classes)
+        is_mixed = round(share, 9) >= MIXED_SHARE or self.upper_focus_tiles >= MIXED_TILES
+        return "mixed" if is_mixed else None
 
     @property
-    def reason(self) -> str | None:
-        return None if self.scored.any() else "no_tissue"
+    def most_probable(self) -> str | None:
+        """Whatever the `reason`. None only with no tissue."""
+        return max(self.classes, key=self.probabilities.__getitem__) if self.scored.any() else None
+
+    @property
+    def highest(self) -> str | None:
+        """The highest class of any tile."""
+        return self.classes[self.tile_classes.max()] if self.scored.any() else None
+
+    @property
+    def upper_classes(self) -> tuple[str, ...]:
+        """The upper half, and any middle one: of HER2's scores, 2+ and 3+."""
+        return self.classes[len(self.classes) // 2 :]
+
+    @property
+    def upper_focus_tiles(self) -> int:
+        """The most tiles of `upper_classes` that touch, by sides or corners."""
+        upper = self.tile_classes >= self.classes.index(self.upper_classes[0])
+        groups, _ = ndimage.label(upper, np.ones((3, 3)))
+        return int(np.bincount(groups[upper]).max(initial=0))
 
     @functools.cached_property
     def probabilities(self) -> dict[str, float]:
@@ -86,10 +118,11 @@ class Result:
             "score": np.array(self.classes)[self.tile_classes[row, col]],
             "probabilities": self.tile_probabilities[row, col],
         }
-        names = ("score", "reason", "classes", "probabilities", "shares", "tissue_mm2")
+        names = ["score", "reason", "most_probable", "highest", "classes", "probabilities"]
+        names += ["shares", "upper_focus_tiles", "tissue_mm2", "provenance", "seconds"]
         whole = {
             "schema_version": SCHEMA_VERSION,
-            **{name: getattr(self, name) for name in (*names, "provenance", "seconds")},
+            **{name: getattr(self, name) for name in names},
             "size": self.layout.cells.size,
             "grid": self.layout.cells.shape,
             "tile_side_px": self.layout.side_px,
@@ -105,7 +138,7 @@ class Result:
         return self.tissue * self.layout.cells.areas
 
     def _mean(self, values: NDArray[Any]) -> dict[str, float]:
-        if self.reason:
+        if not self.scored.any():
             return dict.fromkeys(self.classes, math.nan)
         means = np.average(values[self.scored], 0, self._tissue_px[self.scored])
         return dict(zip(self.classes, means.tolist(), strict=True))

@@ -66,13 +66,8 @@ class Scorer:
     def score_slide(self, slide: Slide, *, progress: bool = False) -> Result:
         started = time.perf_counter()
         model, size_um = self.model, bci.pixel_size_um(slide)
-        to_scale = model.training.scale_known
-        if to_scale and size_um is None:
-            raise InputError(
-                f"{slide.source or 'the image'}: its pixel size is unknown, and a tile must cover "
-                f"{model.settings.tile_um:.0f} µm; pass --pixel-size-um (pixel_size_um=)"
-            )
-        layout = tiles.lay_tiles(slide, size_um if to_scale else None, model.settings)
+        require_like_scale(slide.source or "the image", model, is_known=size_um is not None)
+        layout = tiles.lay_tiles(slide, size_um, model.settings)
         tissue = np.zeros(layout.cells.shape)
         probabilities = np.full((*tissue.shape, len(model.classes)), np.nan, np.float32)
         preview: list[tiles.Rgb] = []
@@ -89,7 +84,7 @@ class Scorer:
             has_unwritten_space=slide.has_unwritten_space,
             model=model.fingerprint,
             synthetic=model.training.synthetic,
-            scale_known=to_scale,
+            scale_known=model.training.scale_known,
             settings=model.settings,
             device=str(plan.device),
             engine=plan.engine,
@@ -126,13 +121,32 @@ class Scorer:
     ) -> Iterator[tiles.Tile]:
         """As the slide goes by, its every so-manyth pixel is added to the preview."""
         step = -(-max(slide.height, slide.width) // _PREVIEW_SIDE)
-        order, threads = slide.channel_order, self.threads
+        order, threads, settings = slide.channel_order, self.threads, self.model.settings
+        tissue = brown = 0.0
         rows, count = tiles.strips(slide, layout, threads), layout.cells.shape[0]
         for row, strip in tqdm(rows, "scoring", count, False, disable=None if progress else True):
             first = -(-int(layout.cells.y_edges[row]) // step) * step
             if len(sample := strip[first - layout.rows(row).start :: step, ::step]):
                 preview.append(resized_rgb(sample, sample.shape[:2], order, threads))
-            yield from tiles.tiles_of(strip, row, layout, self.model.settings, order, threads)
+            for tile in tiles.tiles_of(strip, row, layout, settings, order, threads):
+                tissue, brown = tissue + tile.tissue, brown + tile.brown
+                if tile.tissue >= settings.min_tissue:
+                    yield tile
+        tiles.require_h_and_e(slide.source or "the image", tissue, brown)
+
+
+def require_like_scale(name: object, model: Model, *, is_known: bool) -> None:
+    """The pixel size must be known for both the image and the model's training, or for neither."""
+    if model.training.scale_known and not is_known:
+        raise InputError(
+            f"{name}: its pixel size is unknown, and a tile must cover "
+            f"{model.settings.tile_um:.0f} µm; pass --pixel-size-um (pixel_size_um=)"
+        )
+    if is_known and not model.training.scale_known:
+        raise InputError(
+            f"{name}: it has a pixel size, but the model's training images had none, so the "
+            "magnifications cannot be matched; train with --pixel-size-um (pixel_size_um=)"
+        )
 
 
 def score(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ _STRETCH = 0.05  # of its side, the most by which a tile is larger or smaller th
 _COARSEST = 4  # times the pixel that the network sees; past it, nuclei are gone
 _WHITE = 235  # gray levels above it are glass
 _STAIN = 8  # both stains absorb green: the levels by which it must lie under red and blue
+_BROWN = 170  # the green under which a warm colour is DAB, and not tinted glass
+_MOST_BROWN = 0.2  # of the area in H&E's colours: pigment and orange ink stay under it
 _EVEN = 2.0  # a tile whose green varies by fewer levels is tinted glass
 
 
@@ -50,8 +52,13 @@ class Layout:
 class Tile:
     row: int
     col: int
-    tissue: float  # its stained share
     pixels: Rgb  # as the network sees it
+    tissue: float  # its share in the colours of H&E
+    brown: float  # its share in the colour of IHC's DAB
+
+    @classmethod
+    def of(cls, row: int, col: int, pixels: Rgb) -> Self:
+        return cls(row, col, pixels, *_shares(pixels))
 
 
 def lay_tiles(slide: Slide, pixel_size_um: float | None, settings: Settings) -> Layout:
@@ -62,9 +69,10 @@ def lay_tiles(slide: Slide, pixel_size_um: float | None, settings: Settings) -> 
         raise InputError(f"{name}: pixels of {pixel_size_um:g} µm are too coarse for this model")
     if min(size) < (1 - _STRETCH) * side:
         scale = f" ({settings.tile_um:.0f} µm at {pixel_size_um:g} µm)" if pixel_size_um else ""
+        fits = int(min(size) / side * settings.tile_px)
         raise InputError(
             f"{name}: {slide.width} × {slide.height} px is smaller than a tile of {side} px"
-            f"{scale}; check the pixel size, or train with a smaller --tile-px"
+            f"{scale}; check the pixel size, or train with --tile-px {fits} or less"
         )
     y, x = (np.array([*range(0, n - int(_STRETCH * side), side), n]) for n in size)
     if (len(y) - 1) * (len(x) - 1) > MAX_TILES:
@@ -92,19 +100,34 @@ def tiles_of(
     order: ChannelOrder,
     threads: int,
 ) -> Iterator[Tile]:
-    """Those with tissue enough. White ones cost a scan, and are never resampled."""
+    """Those with enough of either stain. White ones cost a scan, and are never resampled."""
     for col in range(layout.cells.shape[1]):
         source = strip[:, layout.columns(col)]
         white = ops.foreground_fraction(
             source, max(source.shape), _WHITE, channel_order=order, threads=threads
         )
         if 1 - white.item() >= settings.min_tissue:
-            pixels = resized_rgb(source, (settings.input_px,) * 2, order, threads)
-            if (tissue := stained_share(pixels)) >= settings.min_tissue:
-                yield Tile(row, col, tissue, pixels)
+            tile = Tile.of(row, col, resized_rgb(source, (settings.input_px,) * 2, order, threads))
+            if max(tile.tissue, tile.brown) >= settings.min_tissue:
+                yield tile
+
+
+def require_h_and_e(name: object, tissue: float, brown: float) -> None:
+    """Given sums over tiles. To skip IHC's brown tiles and score the rest would read as 0."""
+    if brown > _MOST_BROWN * tissue:
+        raise InputError(f"{name}: much of its tissue is brown, as in IHC; give H&E images")
 
 
 def stained_share(pixels: Rgb) -> float:
     """By colour, since glass may be gray and what was never scanned may be black."""
+    return _shares(pixels)[0]
+
+
+def _shares(pixels: Rgb) -> tuple[float, float]:
     red, green, blue = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
-    return float(((red + blue) / 2 - green > _STAIN).mean()) if green.std() >= _EVEN else 0.0
+    if green.std() < _EVEN:
+        return 0.0, 0.0
+    # Blue ink, and haematoxylin with no eosin, have less red than green.
+    stained = ((red + blue) / 2 - green > _STAIN) & (np.minimum(red, blue) > green)
+    brown = (np.minimum(red - green, green - blue) > _STAIN) & (green < _BROWN)
+    return float(stained.mean()), float(brown.mean())

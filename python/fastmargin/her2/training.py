@@ -69,10 +69,9 @@ def train(
     settings, schedule = of_variant(variant, options)
     cohort = Cohort(source, classes, pixel_size_um)
     split = validation_split(cohort, cohort.train, schedule.seed)
+    cohort.layouts(settings)  # before any download
     trainer = Trainer.ready(settings, schedule, weights, checkpoints, device, precision, threads)
-    examples = cohort.examples(
-        cohort.train, settings, trainer.threads, to_scale=cohort.scale_known, progress=progress
-    )
+    examples = cohort.examples(cohort.train, settings, trainer.threads, progress=progress)
     return trainer.fit(cohort, examples, split, "training" if progress else None)
 
 

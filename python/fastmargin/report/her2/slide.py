@@ -88,13 +88,15 @@ def _add_tile(
     np.savez(arrays, **maps)
     files |= {f"{stem}-grad-cam.png": _png(sheet), f"{stem}-grad-cam.npz": arrays.getvalue()}
     region = None
-    if tile.nuclei is not None:
+    placed = tile.nuclei_on_slide(result.layout.cells.size)
+    if tile.nuclei is not None and placed is not None:
         inside, picture = tile.in_region, pictures.region_picture(tile)
         for own, colour in ((~inside, _OUTSIDE), (inside, _INSIDE)):
             picture = draw_outlines(picture, tile.nuclei.select(own), colour=colour)
         region = html.data_url(picture, "JPEG", quality=88)
-        files[f"{stem}-nuclei.csv"] = nuclei_csv(tile.nuclei, extra={"in_region": inside})
-        files[f"{stem}-nuclei.geojson"] = nuclei_geojson(tile.nuclei, extra={"in_region": inside})
+        extra = {"at_edge": tile.nuclei.at_edge, "in_region": inside}  # the tile's edge cuts them
+        files[f"{stem}-nuclei.csv"] = nuclei_csv(placed, extra)
+        files[f"{stem}-nuclei.geojson"] = nuclei_geojson(placed, extra)
     return {"tile": tile, "sheet": html.data_url(sheet, "JPEG", quality=90), "region": region}
 
 

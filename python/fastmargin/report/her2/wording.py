@@ -11,7 +11,6 @@ BY_IMAGE = (
     "Patients are not known, so the split is by image. One patient's images may be on both sides "
     "of it, which flatters the figures."
 )
-_NOTABLE_SHARE = 0.1
 
 
 def summarize(found: Result | Explanation, name: str | None = None) -> str:
@@ -32,20 +31,24 @@ def parts(found: Result | Explanation) -> tuple[Result, tuple[ExplainedTile, ...
 
 
 def headline(result: Result) -> str:
+    if result.reason == "mixed":
+        return f"NO SCORE: mostly {result.most_probable}, with tiles up to {result.highest}"
     if result.score is None:
         return "NO SCORE"
     return f"HER2 {result.score}, predicted from H&E" if result.classes == SCORES else result.score
 
 
 def grounds(result: Result) -> list[str]:
-    if result.score is None:
+    if result.reason == "no_tissue":
         least = result.provenance.settings.min_tissue
-        return [f"No tile is {least:.0%} stained tissue. This is not a negative result."]
+        return [
+            f"No tile is {least:.0%} tissue in the colours of H&E. This is not a negative result."
+        ]
     area = "" if result.tissue_mm2 is None else f", with {result.tissue_mm2:.3g} mm² of tissue"
     return [
         f"Scored {result.scored.sum():,} of {result.scored.size:,} tiles{area}.",
         "Probability: " + ", ".join(f"{k}: {v:.2f}" for k, v in result.probabilities.items()),
-        "Share of tissue: " + ", ".join(f"{k}: {v:.0%}" for k, v in result.shares.items()),
+        "Share of tissue: " + ", ".join(f"{k}: {percent(v)}" for k, v in result.shares.items()),
     ]
 
 
@@ -60,13 +63,25 @@ def cautions(result: Result) -> list[str]:
         )
     if provenance.has_unwritten_space:
         lines.append("Parts of the file were never written, and were not scored.")
-    if result.score is not None:
-        higher = result.classes[result.classes.index(result.score) + 1 :]
-        if (share := sum(result.shares[name] for name in higher)) >= _NOTABLE_SHARE:
-            lines.append(
-                f"{share:.0%} of the tissue is in tiles above {result.score}: see the map."
-            )
+    if result.reason == "mixed":
+        share = sum(result.shares[name] for name in result.upper_classes)
+        lines.append(
+            f"This is not a negative result: {percent(share)} of the tissue is in tiles of "
+            f"{' or '.join(result.upper_classes)}, up to {result.upper_focus_tiles:,} together."
+        )
+    if (usual := result.most_probable) is not None:
+        counts = (
+            (name, int((result.tile_classes == number).sum()))
+            for number, name in enumerate(result.classes)
+            if number > result.classes.index(usual)
+        )
+        if listed := ", ".join(f"{count:,} of {name}" for name, count in counts if count):
+            lines.append(f"Tiles above {usual}: {listed}. See the map.")
     return lines
+
+
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 def tile_title(tile: ExplainedTile) -> str:
