@@ -53,7 +53,9 @@ def test_a_tumour_is_found_where_it_is(expected, specimen):
     assert (expected.label, expected.reason) == ("malignant", None)
     patches = expected.patches
     blue = twins.cell_means(specimen[..., 2] > specimen[..., 1], 400)[patches.row, patches.col]
-    assert blue[patches.malignant].mean() > 3 * blue[~patches.malignant].mean()
+    pure = abs(blue - 0.5) > 0.4
+    assert patches.malignant[pure].tolist() == (blue[pure] > 0.5).tolist()
+    assert len(set(patches.malignant[pure])) == 2
 
 
 def test_patches_are_the_valid_cells_in_row_major_order(expected, specimen):

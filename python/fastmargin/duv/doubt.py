@@ -26,23 +26,22 @@ class Predictor:
     def __init__(self, trees: Trees, model: bytes, feature_error: float) -> None:
         """`feature_error` is relative to the features' norm. With 0, nothing is in doubt."""
         self.trees, self._error = trees, feature_error
-        self._directions = trees.place(directions(model)) if feature_error else None
-        self._signs = trees.place(np.array([0, -1, 1], np.float32)[:, None, None])
+        self._ways = None  # unmoved, down and up × 1 × features
+        if feature_error:
+            self._ways = trees.place(
+                np.array([0, -1, 1], np.float32)[:, None, None] * directions(model)
+            )
 
     def __call__(self, features: Array, loosely_decoded: bool = False) -> NDArray[np.float32]:
-        if self._directions is None:
+        if self._ways is None:
             return np.stack([self.trees(features)] * 3, 1)
+        self.trees.check_width(features)
         error = math.hypot(self._error, _DECODER_ERROR * loosely_decoded)
         # Rounding errors grow with a feature, but small features also inherit those of the rest.
         squares = features * features
-        push = (
-            _REACH
-            * error
-            * self._directions
-            * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
-        )
+        push = _REACH * error * ((squares + squares.mean(1, keepdims=True)) / 2) ** 0.5
         # In one call, since on a GPU each waits for the device.
-        moved = (features + self._signs * push).reshape(-1, features.shape[1])
+        moved = (features + self._ways * push).reshape(-1, features.shape[1])
         probability, *_ = seen = self.trees(moved).reshape(3, -1)
         odds = logit(seen)
         low, high = expit(odds.min(0) - _SLACK * error), expit(odds.max(0) + _SLACK * error)

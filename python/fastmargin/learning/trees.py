@@ -96,12 +96,15 @@ class Trees:
         if self.device != "cpu":
             self._move_to_the_gpu()
 
-    def __call__(self, features: Array) -> NDArray[np.float32]:
+    def check_width(self, features: Array) -> None:
         if features.shape[1] != self._width:
             raise ModelError(
                 f"the model's trees take {self._width} features, but its network gives "
                 f"{features.shape[1]}"
             )
+
+    def __call__(self, features: Array) -> NDArray[np.float32]:
+        self.check_width(features)
         features = _finite(self.place(features))
         if self.device == "cpu":
             return np.asarray(self._booster.inplace_predict(features, validate_features=False))

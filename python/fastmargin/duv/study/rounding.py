@@ -36,13 +36,13 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
     """The calibration, and the agreement with fp32 of each arithmetic that this machine has."""
     network = feature_network(study.features)
     labelled = _labelled(study, study.everything)
-    patches = _some(labelled, _COMPARED)
-    pixels = _gather(study, network, patches)
-    calibration = calibrate(study.features, _some(pixels, _CALIBRATED), study.threads)
+    calibration = _calibrate(study, network, labelled)
     plans = low_precision_plans(study.plan.device if study.tries_tensorrt else torch.device("cpu"))
     if calibration is None or not plans:
         return calibration, {}
 
+    patches = _some(labelled, _COMPARED)
+    pixels = _gather(study, network, patches)
     reference, judges, agreement = reference_of(network), _judges(study, labelled, patches), {}
 
     def labels(features: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -70,14 +70,17 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
 
 def describe_rounded(study: Study, fold: Fold) -> list[Description]:
     """The fold's test cases in the study's own precision, calibrated on its training cases."""
-    patches = _some(_labelled(study, fold.train), _CALIBRATED)
-    pixels = _gather(study, feature_network(study.features), patches)
-    calibration = calibrate(study.features, pixels, study.threads)
+    calibration = _calibrate(study, feature_network(study.features), _labelled(study, fold.train))
     importance = None if study.cohort.ready_cut else study.importance
     with contextlib.closing(
         open_backend(study.plan, study.threads, study.features, importance, calibration=calibration)
     ) as backend:
         return [describe(study.settings, backend, study.cohort.cases[k], 1) for k in fold.test]
+
+
+def _calibrate(study: Study, network: Network, labelled: Patch) -> Calibration | None:
+    pixels = _gather(study, network, _some(labelled, _CALIBRATED))
+    return calibrate(study.features, pixels, study.threads)
 
 
 def _labelled(study: Study, cases: Cases) -> Patch:
