@@ -13,17 +13,17 @@ from fastmargin.dce.result import Result
 from fastmargin.engines.plan import choose
 
 REDUCED: dict[str, Any] = {
-    "width": 4,
-    "slices": 6,
+    "width": 8,
+    "slices": 4,
     "region_px": 32,
-    "quarter_px": 48,
-    "batch_size": 8,
-    "learning_rate": 3e-3,
-    "epochs": 12,
-    "detector_learning_rate": 3e-3,
-    "detector_epochs": 14,
+    "quarter_px": 64,
+    "batch_size": 16,
+    "learning_rate": 1e-3,
+    "epochs": 25,
+    "detector_learning_rate": 1e-3,
+    "detector_epochs": 8,
 }
-_PATIENTS, _TESTED = 64, 24
+_PATIENTS, _TESTED = 112, 32
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default="fastmargin-dce-demo",
         metavar="DIR",
-        help="where its 110 MB of files go, all named synthetic* (default: %(default)s)",
+        help="where its 190 MB of files go, all named synthetic* (default: %(default)s)",
     )
     common.add_compute_options(parser)
 

@@ -58,11 +58,15 @@ def frames_of(path: Path) -> list[Frame]:
     if not groups and int(header.get("NumberOfFrames") or 1) > 1:
         raise InputError("it has several frames, but does not say where each lies")
     owners = [[group, *shared] for group in groups] if groups else [[]]
-    frames = (_frame(path, index, header, each) for index, each in enumerate(owners))
+    names = ("StudyInstanceUID", "PatientID"), ("SeriesInstanceUID", "SeriesNumber")
+    keys = [_hashed(header, *each) for each in (*names, ("SOPInstanceUID",))]
+    frames = (_frame(path, index, keys, header, each) for index, each in enumerate(owners))
     return [frame for frame in frames if frame]
 
 
-def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Frame | None:
+def _frame(
+    path: Path, index: int, keys: list[int], header: Dataset, groups: list[Dataset]
+) -> Frame | None:
     def value(macro: str, name: str, classic: str | None = None) -> Any:
         """The frame's own, or else that shared by all frames, or else the file's."""
         for group in groups:
@@ -81,9 +85,9 @@ def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Fr
     return Frame(
         path=path,
         index=index,
-        study=_hashed(header, "StudyInstanceUID", "PatientID"),
-        series=_hashed(header, "SeriesInstanceUID", "SeriesNumber"),
-        instance=hash((_hashed(header, "SOPInstanceUID"), index)),
+        study=keys[0],
+        series=keys[1],
+        instance=hash((keys[2], index)),
         series_number=None if (number := header.get("SeriesNumber")) is None else int(number),
         kind=tuple(value("MRImageFrameTypeSequence", "FrameType", "ImageType") or ()),
         shape=(header.Rows, header.Columns),
@@ -110,7 +114,7 @@ def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Fr
 
 
 def _hashed(header: Dataset, *names: str) -> int:
-    # Of the raw bytes: on parsing a malformed value, pydicom would quote it in a warning.
+    """Of values not yet parsed. On parsing a malformed one, pydicom would quote it in a warning."""
     items = (header.get_item(name) for name in names)
     return hash(tuple(None if item is None else str(item.value) for item in items))
 

@@ -1,0 +1,126 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+import fastmargin as fm
+from fastmargin.dce import preparing
+from fastmargin.dce.augmentation import augment
+from fastmargin.dce.subtraction import standardised
+from fastmargin.learning.placement import seeded
+from tests.dce.studies import write_itk
+
+HOW = fm.dce.Preparation(slices=6)
+
+
+def test_each_subtraction_is_standardised_and_clipped_as_a_whole(study):
+    volumes, slices = study.phases[1:] - study.phases[0].astype(float), np.array([2, 7])
+    for found, volume in zip(
+        standardised(study.phases, slices, 1, 2).swapaxes(0, 1), volumes, strict=True
+    ):
+        scores = (volume - volume.mean()) / volume.std()
+        expected = scores.clip(*np.percentile(scores, (1, 99)))[slices]
+        np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_the_region_is_the_box_round_the_lesion_and_5_mm(study, case_of):
+    case = fm.dce.prepare_case(case_of(), HOW)
+    grown = ndimage.distance_transform_edt(~study.mask, study.grid.spacing_mm) <= 5
+    ((_, rows, columns),) = ndimage.find_objects(grown.astype(int))
+    assert case.facts.region_box == (rows.start, columns.start, rows.stop, columns.stop)
+    assert case.facts.lesion.volume_ml == pytest.approx(study.mask.sum() * 0.025)
+    assert case.region[:, 0][case.outline].mean() > 1 + case.region[:, 0][~case.outline].mean()
+
+
+def test_the_quarter_is_the_front_of_the_patients_side(study, case_of):
+    case = fm.dce.prepare_case(case_of(), HOW)
+    assert study.grid.position_mm(np.argwhere(study.mask))[:, 0].min() > 0  # +x is the left
+    assert (case.facts.side, case.facts.quarter_box) == ("left", (0, 48, 42, 96))
+    x, y = (case.boxes[3, :2] * 128).astype(int)
+    assert case.quarter[3, 0, y, x] > 1 + case.opposite[0, y, 127 - x]
+
+
+def test_the_defaults_give_the_papers_shapes(cases_table):
+    case = fm.dce.prepare(cases_table)[0]
+    assert case.input_for("detection-transfer").shape == (20, 3, 128, 128)
+    assert case.input_for("rrcnn").shape == (20, 3, 64, 64)
+
+
+def test_the_per_slice_network_takes_lesion_beyond_the_sequence(study, case_of):
+    case = fm.dce.prepare_case(case_of(), fm.dce.Preparation(slices=1))
+    large = np.flatnonzero(study.mask.sum((1, 2)) > 25) + 1
+    assert len(large) > 1
+    assert case.slices_for("cnn") == large.tolist()
+
+
+def test_a_side_and_a_centre_give_the_quarters_that_the_mask_gives(case_of):
+    masked = fm.dce.prepare_case(case_of(), HOW)
+    for name in ("centre_slice", "centre_mm"):
+        case = case_of(mask=None, side="left", **{name: getattr(masked.facts, name)})
+        np.testing.assert_array_equal(fm.dce.prepare_case(case, HOW).quarter, masked.quarter)
+    at_the_end = fm.dce.prepare_case(case_of(mask=None, side="left", centre_slice=12), HOW)
+    assert at_the_end.facts.sequence == (7, 8, 9, 10, 11, 12)
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"),
+    [
+        ({"side": "right"}, "the mask is on the left"),
+        ({"centre_slice": 12}, "where the mask is empty"),
+        ({"mask": None, "side": "left", "centre_mm": 99}, "outside its slices"),
+        ({"mask": None, "side": "left"}, "not located"),
+        ({"mask": np.ones((12, 64, 96), bool)}, "both sides"),
+    ],
+)
+def test_a_lesion_that_is_not_where_it_is_said_to_be_is_refused(case_of, where, cause):
+    with pytest.raises(fm.InputError, match=cause):
+        fm.dce.prepare_case(case_of(**where), HOW)
+
+
+def test_too_few_slices_and_nan_are_refused(study, case_of):
+    case = case_of()
+    with pytest.raises(fm.InputError, match="12 slices, and a sequence takes 20"):
+        fm.dce.prepare_case(case)
+    phases = study.phases.astype(np.float32)
+    phases[2, 0, 0, 0] = np.nan
+    source = write_itk(case.study.with_suffix(".nrrd"), phases, study.grid)
+    with pytest.raises(fm.InputError, match="NaN"):
+        fm.dce.prepare_case(dataclasses.replace(case, study=source), HOW)
+
+
+def test_the_cache_serves_a_case_until_a_file_or_a_setting_changes(
+    tmp_path, study, case_of, monkeypatch
+):
+    calls, prepare_case = [], preparing.prepare_case
+    monkeypatch.setattr(preparing, "prepare_case", lambda *a: calls.append(a) or prepare_case(*a))
+    (table := tmp_path / "cases.csv").write_text("file,mask\nstudy.nii,mask.nii\n")
+
+    def prepared(slices=6, **changed):
+        case_of(**changed)
+        return fm.dce.prepare(table, cache=tmp_path / "cache", slices=slices)[0]
+
+    first, again = prepared(), prepared()
+    assert len(calls) == 1
+    np.testing.assert_equal(vars(again), vars(first))
+    prepared(slices=5), prepared(mask=np.roll(study.mask, 1, 1)), prepared(phases=study.phases + 1)
+    assert len(calls) == 4
+
+
+def test_augmentation_moves_a_sequence_and_its_box_together():
+    images = torch.zeros(64, 2, 3, 40, 40)
+    images[..., 10:14, 22:30] = 1
+    boxes = torch.tensor([26, 12, 8, 4.0]).expand(64, 4) / 40
+    with seeded(0):
+        moved, targets = augment(images, boxes, noise=0)
+        noisy, _ = augment(0 * images, boxes, noise=0.1)
+    assert torch.equal(moved[:, 0], moved[:, 1])
+    centres = [np.add(ndimage.center_of_mass(each[0, 0].numpy()), 0.5)[::-1] for each in moved]
+    np.testing.assert_allclose(40 * targets[:, :2], centres, atol=0.1)
+    x, y = (40 * targets[:, :2] - 20).T
+    turns = (torch.atan2(y.abs(), x.abs()).rad2deg() - np.degrees(np.arctan2(8, 6))).abs()
+    assert 16 < (turns > 0.01).sum() < 48
+    assert ((turns < 0.01) | ((turns > 9.99) & (turns < 30.01))).all()
+    assert len(set(zip((x > 0).tolist(), (y > 0).tolist(), strict=True))) == 4
+    assert set(noisy.flatten(1).std(1).mul(100).round().tolist()) == {0, 10}
