@@ -16,6 +16,7 @@ from PIL import Image
 
 import fastmargin as fm
 from fastmargin.duv.backends.cpu import CpuRun
+from fastmargin.duv.study import rounding
 from fastmargin.duv.synthetic_cohort import write_cohort
 from fastmargin.io.labels import BENIGN_OR_MALIGNANT, read_labels
 from fastmargin.learning import trees
@@ -56,10 +57,20 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - start
 
 
-def test_training(table, note):
+def test_training(table, note, monkeypatch):
+    """The peer has no int8 to calibrate and measure, so that step's time is also given apart."""
+    step, spent = rounding.calibrate_and_compare, []
+
+    def timed(study):
+        start, found = time.perf_counter(), step(study)
+        spent.append(time.perf_counter() - start)
+        return found
+
+    monkeypatch.setattr(rounding, "calibrate_and_compare", timed)
     train = fm.duv.train  # imported before the clock starts, as the peer's libraries are
     ours, eager = seconds(train, table, cache=False, **OPTIONS), seconds(eager_training, table)
     note(f"{ours:.1f} s, eager {eager:.1f} s: {eager / ours:.1f}×")
+    note(f"without int8's {spent[0]:.1f} s: {eager / (ours - spent[0]):.1f}×")
 
 
 def test_a_repeated_evaluation(table, note, tmp_path):
