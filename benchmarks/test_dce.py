@@ -1,8 +1,7 @@
-"""Predictions at the paper's sizes. Studies are synthetic and weights random: neither changes a time."""
+"""Predictions at the paper's sizes. Synthetic studies and random weights change no time."""
 
 import dataclasses
 import json
-import os
 import subprocess
 import sys
 
@@ -20,6 +19,11 @@ from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.io.mri import Grid
 from fastmargin.learning.placement import seeded
 from tests.dce.studies import datasets, write_dicom
+
+# A child's peak memory starts from its parent's, so a small process goes between.
+PEAK = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +63,7 @@ def test_prediction(benchmark, table, model_of, device, name, runner):
     benchmark.group = f"a prepared DCE-MRI case to its score, {name}, {device}"
     model, case = model_of(name), fm.dce.prepare_case(read_cases(table)[0].case)
     network = trained_network(model).to(device)
+    rounds = 2 if name == "detection-transfer" else 10
 
     @torch.inference_mode()
     def eager():
@@ -67,10 +72,12 @@ def test_prediction(benchmark, table, model_of, device, name, runner):
         return network.slice_logits(encoded).mean(1).softmax(1)[:, 1].max().item()
 
     if runner == "eager fp32":
-        assert 0 < benchmark.pedantic(eager, rounds=2, warmup_rounds=1) < 1
+        assert 0 < benchmark.pedantic(eager, rounds=rounds, warmup_rounds=1) < 1
         return
     with fm.dce.Predictor(model, device) as predictor:
-        found = benchmark.pedantic(predictor.predict_prepared, (case,), rounds=3, warmup_rounds=1)
+        found = benchmark.pedantic(
+            predictor.predict_prepared, (case,), rounds=rounds, warmup_rounds=1
+        )
     assert found.score == pytest.approx(eager(), abs=0.01)
 
 
@@ -91,9 +98,9 @@ def test_command(benchmark, note, tmp_path, exam, model_of, name):
 
     def run():
         command = [sys.executable, "-m", "fastmargin", "dce", "predict", exam.study, *options]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-            return json.loads(child.stdout.read()), os.wait4(child.pid, 0)[2].ru_maxrss * 1024
+        out = subprocess.check_output([sys.executable, "-c", PEAK, *command]).splitlines()
+        return json.loads(out[0]), int(out[1]) * 1024
 
     found, peak = benchmark.pedantic(run, rounds=1)
-    note(f"at most {peak / 1e9:.2f} GB; {found['timings']}")
+    note(f"{peak / 1e9:.2f} GB; {found['timings']}")
     assert peak < 3e9

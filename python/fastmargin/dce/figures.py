@@ -26,8 +26,8 @@ def figures_of(
     scores = np.array([result.score for result in results])
     if not (scored := np.isfinite(scores)).any():
         return None
-    said = scores > results[0].provenance.settings.threshold
-    return metrics.binary_figures(*(x[scored] for x in (truth, said, scores, patients)), seed)
+    said = scores[scored] > results[0].provenance.settings.threshold
+    return metrics.binary_figures(truth[scored], said, scores[scored], patients[scored], seed)
 
 
 def compare(

@@ -75,4 +75,5 @@ class Prepared:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> Self:
-        return cls(**arrays | {"facts": model_file.decode(arrays["facts"].tobytes(), Facts)})
+        images = {name: array for name, array in arrays.items() if name != "facts"}
+        return cls(model_file.decode(arrays["facts"].tobytes(), Facts), **images)

@@ -67,7 +67,7 @@ def _prepared(
     regions = np.empty((0, PHASES - 1, how.region_px, how.region_px), np.float16)
     outline, boxes = regions[:, 0] > 0, np.empty((0, 4), np.float32)
     if mask is not None:
-        box = _box(mask.any(0), grid, how.margin_mm)
+        box = _box(mask.max(0), grid, how.margin_mm)
         regions = _resized(_crop(images, box), how.region_px)
         outline = _resized(_crop(mask[slices], box), how.region_px) >= 0.5
         found = [_box_in(quarter, mask[z], grid, how.margin_mm) for z in sequence]

@@ -133,5 +133,5 @@ def _clock_s(moment: str | None, header: Dataset) -> float | None:
             day, time = DA(header.get("AcquisitionDate")), TM(header.get("AcquisitionTime"))
         if time is not None:
             seconds = 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
-            return seconds + (day.toordinal() * _DAY_S if day else 0)
+            return float(seconds + (day.toordinal() * _DAY_S if day else 0))
     return None

@@ -58,7 +58,7 @@ def upright(voxels: Sequence[NDArray[Any]], steps_mm: ArrayLike, origin_mm: Arra
     for axis in backwards:
         origin += (shape[axis] - 1) * steps[axis]
         steps[axis] *= -1
-    views = tuple(np.flip(volume.transpose(order), backwards) for volume in voxels)
+    views = tuple(np.flip(volume.transpose(order), tuple(backwards)) for volume in voxels)
     return Volumes(views, Grid(shape, steps, origin))
 
 
