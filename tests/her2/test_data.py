@@ -129,6 +129,12 @@ def test_classes_must_be_different_names_and_scores_in_order(her2_table, classes
         Cohort(her2_table, classes, None)
 
 
+def test_other_labels_are_told_of_classes(her2_table, tmp_path):
+    table = rewritten(her2_table, tmp_path, "file,label", lambda file, *_: (file, "benign"))
+    with pytest.raises(fm.InputError, match="--classes"):
+        Cohort(table, SCORES, None)
+
+
 def test_images_of_no_known_scale_are_cut_by_pixels_and_the_score_says_so(quick, tmp_path):
     for k in range(6):
         (folder := tmp_path / ("low", "high")[k % 2]).mkdir(exist_ok=True)

@@ -160,4 +160,11 @@ def _read(source: Path, classes: tuple[str, ...]) -> list[LabelledFile]:
             raise InputError(f"{source}: BCI's classes are {', '.join(SCORES)}; give no others")
         return files
     spellings = _SCORE_SPELLINGS if classes == SCORES else {name: name for name in classes}
-    return read_labels(source, spellings, optional=("split", "pixel_size_um", "synthetic"))
+    try:
+        return read_labels(source, spellings, optional=("split", "pixel_size_um", "synthetic"))
+    except InputError as error:
+        if classes != SCORES or "label" not in str(error).replace(str(source), ""):
+            raise
+        raise InputError(
+            f"{error}\nFor other labels, or fewer, pass --classes (classes=)"
+        ) from error

@@ -13,7 +13,7 @@ from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import InputError
 from fastmargin.her2.cohort import Cohort, Examples
 from fastmargin.her2.figures import Figures, figures_of
-from fastmargin.her2.model import Model, Training, as_model
+from fastmargin.her2.model import Model, Training
 from fastmargin.her2.scorer import Scorer, require_like_scale
 from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Settings, of_variant
 from fastmargin.her2.tiles import stained_share
@@ -122,7 +122,7 @@ def evaluate_model(
     progress: bool = True,
 ) -> Evaluation:
     """Test a trained model on the test split, or with none on every image."""
-    model = as_model(model)
+    model = Model.of(model)
     cohort = Cohort(source, model.classes, pixel_size_um)
     require_like_scale(source, model, is_known=cohort.scale_known)
     images = cohort.test if len(cohort.test) else cohort.train

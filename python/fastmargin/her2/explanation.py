@@ -17,7 +17,7 @@ from torch import nn
 from fastmargin.engines.torch_state import exact_float32
 from fastmargin.errors import InputError
 from fastmargin.her2 import network
-from fastmargin.her2.model import Model, as_model
+from fastmargin.her2.model import Model
 from fastmargin.her2.result import SCHEMA_VERSION, Result
 from fastmargin.her2.scorer import Scorer, Source
 from fastmargin.her2.settings import Explaining
@@ -132,7 +132,7 @@ class Explainer:
         **options: Any,
     ) -> None:
         (self._settings,) = from_keywords(options, Explaining)
-        self.model, self._detector, self._turn = as_model(model), nuclei, threading.Lock()
+        self.model, self._detector, self._turn = Model.of(model), nuclei, threading.Lock()
         classes = self.model.classes
         self._target = Spellings({name: name for name in classes}).get(str(target))
         if target is not None and self._target is None:

@@ -17,7 +17,7 @@ from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import default_modes, exact_float32
 from fastmargin.errors import ComputeError, InputError
 from fastmargin.her2 import bci, network, tiles
-from fastmargin.her2.model import Model, as_model
+from fastmargin.her2.model import Model
 from fastmargin.her2.result import Provenance, Result
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.networks.backbones import versions
@@ -41,7 +41,7 @@ class Scorer:
         engine: str = "auto",
         threads: int | None = None,
     ) -> None:
-        self.model = as_model(model)
+        self.model = Model.of(model)
         settings, plan = self.model.settings, choose(device, engine, precision)
         trained, scale = network.trained_network(self.model), network.mean_and_std(settings)
         self._head = trained.head

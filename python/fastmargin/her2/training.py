@@ -153,7 +153,7 @@ class Trainer:
             precision=self.precision,
             versions=versions(),
         )
-        return Model(classes, settings, record, safetensors.torch.save(weights_of(module)))
+        return Model(classes, settings, record, weights=safetensors.torch.save(weights_of(module)))
 
     def _recipe(self) -> loop.Recipe:
         schedule = self.schedule

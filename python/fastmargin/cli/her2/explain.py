@@ -33,9 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.her2.model import as_model
-
-    model, computing = as_model(arguments.model), common.compute_options(arguments)
+    model, computing = fm.her2.Model.of(arguments.model), common.compute_options(arguments)
     with contextlib.ExitStack() as held:
         detector = None
         if arguments.nuclei is not None:

@@ -67,7 +67,8 @@ def cautions(result: Result) -> list[str]:
         share = sum(result.shares[name] for name in result.upper_classes)
         lines.append(
             f"This is not a negative result: {percent(share)} of the tissue is in tiles of "
-            f"{' or '.join(result.upper_classes)}, up to {result.upper_focus_tiles:,} together."
+            f"{' or '.join(result.upper_classes)}; their largest group has "
+            f"{result.upper_focus_tiles:,}."
         )
     if (usual := result.most_probable) is not None:
         counts = (
