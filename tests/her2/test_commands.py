@@ -86,7 +86,9 @@ def test_explain_finds_the_nuclei_inside_the_region(her2_path, tmp_path):
     write_image(slide := tmp_path / "discs.png", on_glass)
     dark_disc_model().save(nuclei := tmp_path / "nuclei.fmm")
     options = "--nuclei", nuclei, "--layers", "layer2", "--target", "3+", "--precision", "fp32"
-    assert run("explain", slide, "-m", her2_path, "-o", tmp_path, *options) == 0
+    command = "explain", slide, "-m", her2_path, "-o", tmp_path, *options
+    assert run(*command) == 1  # the model does not say that it suits such coarse pixels
+    assert run(*command, "--model-pixel-um", 1.84) == 0
     folder = tmp_path / "discs-explained"
     with np.load(folder / "tile-1-grad-cam.npz") as maps:
         region = maps["layer2"] >= 0.5

@@ -123,11 +123,16 @@ def stained_share(pixels: Rgb) -> float:
     return _shares(pixels)[0]
 
 
+def is_stained(planes: NDArray[np.float32], white: float = 255) -> NDArray[np.bool_]:
+    """From red, green and blue planes. Blue ink, and haematoxylin alone, have too little red."""
+    red, green, blue = planes
+    is_dark = (red + blue) / 2 - green > _STAIN * white / 255
+    return np.asarray(is_dark & (np.minimum(red, blue) > green))
+
+
 def _shares(pixels: Rgb) -> tuple[float, float]:
-    red, green, blue = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
+    red, green, blue = planes = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
     if green.std() < _EVEN:
         return 0.0, 0.0
-    # Blue ink, and haematoxylin with no eosin, have less red than green.
-    stained = ((red + blue) / 2 - green > _STAIN) & (np.minimum(red, blue) > green)
     brown = (np.minimum(red - green, green - blue) > _STAIN) & (green < _BROWN)
-    return float(stained.mean()), float(brown.mean())
+    return float(is_stained(planes).mean()), float(brown.mean())

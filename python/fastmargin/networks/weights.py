@@ -1,4 +1,4 @@
-"""Weights by timm name or from a file. Fetching them is the package's only use of the network."""
+"""Weights by timm name or from a file. Those that are named are fetched once."""
 
 import hashlib
 import os

@@ -7,10 +7,11 @@ import tifffile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from fastmargin.errors import ComputeError, InputError
-from fastmargin.her2.nuclei import NucleusDetector, detect_nuclei, detector
-from fastmargin.her2.nuclei.levels import levels_of
+from fastmargin.her2.nuclei import NucleusDetector, detect_nuclei, detector, scale
+from fastmargin.her2.nuclei.levels import survey
 from fastmargin.io.slides import open_slide
 from tests.her2.nuclei.made import RADIUS, dark_disc_model, discs, seeded_model
 
@@ -83,8 +84,53 @@ def test_the_noise_of_blank_glass_is_not_stretched_into_nuclei(disc_detector):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32 - 1), st.sampled_from([np.uint8, np.uint16]), st.integers(1, 7))
 def test_levels_are_the_percentiles_of_all_bands_together(seed, dtype, bands):
-    image = np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, (13, 9, 3), dtype)
-    assert levels_of(np.array_split(image, bands)) == pytest.approx(np.percentile(image, (1, 99.8)))
+    image = np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, (13, 63, 3), dtype)
+    assert survey(np.array_split(image, bands)).levels == pytest.approx(
+        np.percentile(image, (1, 99.8))
+    )
+
+
+@pytest.mark.parametrize("around", [0, 238])
+def test_the_levels_of_tissue_do_not_depend_on_the_glass_or_black_around_it(around):
+    image, *_ = discs(128, 128)
+    slide = np.pad(image, [(640, 640), (640, 640), (0, 0)], constant_values=around)
+    assert survey([slide]).levels == pytest.approx(survey([image]).levels, abs=2)
+
+
+@pytest.mark.parametrize("channels", [(0, 0, 0), (1, 1, 1), (1.2, 0.9, 0.6), (0, 0.2, 1.2)])
+def test_black_gray_brown_and_blue_images_get_no_count_unless_asked(disc_detector, channels):
+    image = (discs(96, 96)[0][..., 1:2] * np.array(channels)).astype(np.uint8)
+    with pytest.raises(InputError, match="colours of H&E"):
+        disc_detector.detect(image)
+    assert detect_nuclei(image, dark_disc_model(), min_stained=0, **EXACT).width == 96
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_another_magnification_gives_the_same_nuclei_in_its_own_pixels(factor):
+    image, _, centres = discs(150, 206)
+    other = np.array(Image.fromarray(image).resize((int(206 * factor), int(150 * factor))))
+    model = dataclasses.replace(dark_disc_model(), pixel_size_um=0.25)
+    nuclei = detect_nuclei(other, model, pixel_size_um=0.25 / factor, **EXACT)
+    apart = np.hypot(nuclei.x / factor - centres[:, :1], nuclei.y / factor - centres[:, 1:])
+    assert len(nuclei) == len(centres)
+    assert apart.min(1).max() < 0.1
+    assert nuclei.measurements()["diameter_um"] == pytest.approx((RADIUS + 0.5) / 2, rel=0.01)
+
+
+@pytest.mark.parametrize("zoom", [0.25, 0.7, 1.84, 4])
+def test_resampling_in_bands_is_pillows(zoom):
+    image = np.random.default_rng(0).integers(0, 256, (300, 100, 3), np.uint8)
+    found = np.vstack([*scale.zoomed(iter(np.array_split(image, 7)), (300, 100), zoom)])
+    expected = Image.fromarray(image).resize(found.shape[1::-1], Image.Resampling.BILINEAR)
+    assert np.abs(found - np.array(expected, int))[1:-1, 1:-1].max() <= 1
+
+
+def test_a_scale_that_may_not_suit_the_model_is_refused(disc_detector):
+    image, *_ = discs(64, 64)
+    with pytest.raises(InputError, match="--model-pixel-um"):
+        disc_detector.detect(image, pixel_size_um=1)
+    with pytest.raises(InputError, match="too coarse"):
+        detect_nuclei(image, dark_disc_model(), pixel_size_um=2, model_pixel_um=0.25, **EXACT)
 
 
 def test_sizes_and_shapes_are_those_of_the_outline(disc_detector):
@@ -119,7 +165,7 @@ def test_a_small_mask_is_stretched_over_the_image(disc_detector):
 
 
 def test_an_output_that_is_not_finite_is_an_error_and_not_an_empty_result(monkeypatch):
-    monkeypatch.setattr(detector, "levels_of", lambda _: (np.nan, 1))
+    monkeypatch.setattr(detector, "survey", lambda _: ((np.nan, 1), 1))
     with pytest.raises(ComputeError, match="not finite"):
         detect_nuclei(discs(64, 64)[0], dark_disc_model(), engine="torch", **EXACT)
 

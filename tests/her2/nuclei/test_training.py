@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,12 +68,33 @@ def test_a_small_network_learns_discs_and_finds_those_left_out(mask_table, tmp_p
     start = NucleusModel.of_network("small", network, 0.5, 0.3)
     assert evaluate_nuclei(mask_table, start).f1 < 0.1
     model = train_nuclei(
-        mask_table, start=start, epochs=30, crop_px=48, learning_rate=0.01, batch_size=2
+        mask_table,
+        start=start,
+        epochs=30,
+        crop_px=48,
+        learning_rate=0.01,
+        batch_size=2,
+        pixel_size_um=0.5,
     )
     assert (model.training.images, model.training.test.images) == (2, 1)
     assert model.training.test.f1 > 0.9
     model.save(tmp_path / "model.fmm")
     assert NucleusModel.load(tmp_path / "model.fmm") == model
+    assert model.pixel_size_um == 0.5
+    with pytest.raises(InputError, match="--model-pixel-um"):
+        evaluate_nuclei(mask_table, replace(model, pixel_size_um=None), pixel_size_um=0.5)
+
+
+def test_images_of_two_magnifications_are_refused(mask_table):
+    Image.fromarray(discs(96, 96, 1)[0]).save(mask_table.with_name("1.png"), dpi=(50_800, 50_800))
+    with pytest.raises(InputError, match="one magnification"):
+        train_nuclei(mask_table)
+
+
+def test_a_smoothed_mask_is_refused():
+    mask = Image.fromarray(((discs(96, 96)[1] > 0) * 255).astype(np.uint8))
+    with pytest.raises(InputError, match="specks"):
+        number_nuclei(np.array(mask.resize((130, 130))))
 
 
 def test_every_bad_mask_is_named_before_training(mask_table):

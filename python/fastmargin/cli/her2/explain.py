@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="also find nuclei, with this model of `fastmargin her2 nuclei` or else %(const)s",
     )
+    parser.add_argument(
+        "--model-pixel-um", type=float, metavar="UM", help="the pixel size that suits that model"
+    )
     add_settings(parser, "explaining", Explaining)
     parser.epilog = "Without -o, reports go under fastmargin-her2-explained."
 
@@ -37,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as held:
         detector = None
         if arguments.nuclei is not None:
-            detector = held.enter_context(fm.her2.NucleusDetector(arguments.nuclei, **computing))
+            options = computing | {"model_pixel_um": arguments.model_pixel_um}
+            detector = held.enter_context(fm.her2.NucleusDetector(arguments.nuclei, **options))
         explainer = fm.her2.Explainer(
             model,
             layers=arguments.layers,

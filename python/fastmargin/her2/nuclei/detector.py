@@ -17,10 +17,10 @@ from fastmargin.engines.reference import Reference
 from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import default_modes
 from fastmargin.errors import ComputeError, DeviceError, InputError
-from fastmargin.her2.nuclei import tiles
+from fastmargin.her2.nuclei import scale, tiles
 from fastmargin.her2.nuclei.candidates import Candidates, Survivors
-from fastmargin.her2.nuclei.levels import levels_of
-from fastmargin.her2.nuclei.model import ModelSource, as_model
+from fastmargin.her2.nuclei.levels import survey
+from fastmargin.her2.nuclei.model import ModelSource, NucleusModel
 from fastmargin.her2.nuclei.result import Nuclei, Provenance
 from fastmargin.her2.nuclei.settings import MAX_RAY_PX, Detection
 from fastmargin.her2.nuclei.tiles import ImageSource, opened
@@ -60,10 +60,12 @@ class NucleusDetector:
         if engine == "tensorrt" or precision in LOW_PRECISIONS:
             raise DeviceError("nuclei run neither on TensorRT nor in 8 bits; use auto")
         plan = choose(device, engine, precision)
-        self.model = as_model(model)
+        self.model = NucleusModel.of(model)
         self.probability: float = _either(given.probability, self.model.probability)
         self.overlap: float = _either(given.overlap, self.model.overlap)
         self._tile_px: int = given.tile_px
+        self._pixel_um: float | None = given.model_pixel_um or self.model.pixel_size_um
+        self._min_stained: float = given.min_stained
         network = LeanStarDist(self.model.network()).eval()
         reference = Reference(self.model.name, network, _PROBE_PX, [0] * 3, [1] * 3)
         self._runner = Runner(reference, plan, threads)
@@ -80,26 +82,27 @@ class NucleusDetector:
         """In a file, an array of 8 or 16 bits, or an open slide."""
         survivors = Survivors(self.overlap)
         with opened(image, pixel_size_um, channels, channel_order) as slide:
-            levels, bands = self._read(slide)
-            propose = functools.partial(self._propose, (slide.height, slide.width))
-            for row, parts in self._sweep(slide, bands, levels, propose):
-                survivors.add(parts, row.stop if row.stop < slide.height else math.inf)
+            zoom, seen, levels, bands = self._read(slide)
+            propose = functools.partial(self._propose, seen)
+            for row, parts in self._sweep(seen, bands, levels, propose):
+                survivors.add(parts, row.stop if row.stop < seen[0] else math.inf)
         pixels, rays, probability = survivors.kept()
         model, thresholds = self.model, (self.probability, self.overlap)
         made = Provenance(
-            model.name, model.weights_sha256, *thresholds, levels, self.plan.arithmetic
+            model.name, model.weights_sha256, *thresholds, levels, self.plan.arithmetic, zoom
         )
         size = slide.height, slide.width
-        return Nuclei(*size, slide.pixel_size_um, made, pixels + 0.5, rays, probability)
+        origins = (pixels + 0.5) / zoom
+        return Nuclei(*size, slide.pixel_size_um, made, origins, rays / zoom, probability)
 
     def maps(self, image: ImageSource) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """At each point of the grid, the probability and the rays' lengths. All is in memory."""
         with opened(image) as slide:
-            levels, bands = self._read(slide)
-            rows = self._sweep(slide, bands, levels, lambda output, *_: output.cpu())
+            _, seen, levels, bands = self._read(slide)
+            rows = self._sweep(seen, bands, levels, lambda output, *_: output.cpu())
             whole = torch.cat([torch.cat(parts, 1) for _, parts in rows])
         grid = self.model.architecture.grid
-        whole = whole[: -(-slide.height // grid), : -(-slide.width // grid)]
+        whole = whole[: -(-seen[0] // grid), : -(-seen[1] // grid)]
         return whole[..., 0].sigmoid().numpy(), _lengths(whole).numpy()
 
     def close(self) -> None:
@@ -111,28 +114,39 @@ class NucleusDetector:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _read(self, slide: Slide) -> tuple[tuple[float, float], Iterator[NDArray[Any]]]:
-        if min(slide.height, slide.width) < MIN_SIDE_PX:
+    def _read(
+        self, slide: Slide
+    ) -> tuple[float, tuple[int, int], tuple[float, float], Iterator[NDArray[Any]]]:
+        """The zoom, and then the size, levels and bands of the image as the network sees it."""
+        name, size = slide.source or "the image", (slide.height, slide.width)
+        is_ours = self.model.training is not None
+        zoom = scale.zoom_for(name, slide.pixel_size_um, self._pixel_um, is_ours=is_ours)
+        if min(seen := scale.zoomed_size(size, zoom)) < MIN_SIDE_PX:
             raise InputError(
                 f"the image has {slide.width} × {slide.height} pixels; nuclei need at least "
-                f"{MIN_SIDE_PX} each way"
+                f"{math.ceil(MIN_SIDE_PX / zoom)} each way"
             )
         bands = functools.partial(tiles.rgb_bands, slide, self._runner.threads)
-        if slide.height * slide.width > _HELD_PIXELS:
-            return levels_of(bands()), bands()
-        held = list(bands())
-        return levels_of(held), iter(held)
+        held = list(bands()) if slide.height * slide.width <= _HELD_PIXELS else []
+        levels, stained = survey(held or bands())
+        if stained < self._min_stained:
+            raise InputError(
+                f"{name}: it is black, or has not the colours of H&E, so a count would mislead; "
+                "for a model of another stain, pass --min-stained 0 (min_stained=0)"
+            )
+        again = iter(held) if held else bands()
+        return zoom, seen, levels, again if zoom == 1 else scale.zoomed(again, size, zoom)
 
     def _sweep(
         self,
-        slide: Slide,
+        size: tuple[int, int],
         bands: Iterator[NDArray[Any]],
         levels: tuple[float, float],
         finish: Callable[[Tensor, int, int], T],
     ) -> Iterator[tuple[tiles.Span, list[T]]]:
         """Each row of tiles. `finish` gets a tile's own outputs, channels last, and its y and x."""
         architecture, workers = self.model.architecture, self._runner.threads
-        size, (low, high) = (slide.height, slide.width), levels
+        low, high = levels
         rows, columns = tiles.plan_tiles(size, architecture, self._tile_px, workers)
 
         def prepare(pixels: Tensor) -> Tensor:

@@ -13,10 +13,14 @@ from fastmargin.her2.nuclei.model import ModelSource
 
 
 def evaluate_nuclei(
-    table: str | os.PathLike[str], model: ModelSource = None, **options: Any
+    table: str | os.PathLike[str],
+    model: ModelSource = None,
+    *,
+    pixel_size_um: float | None = None,
+    **options: Any,
 ) -> Matches:
     """On a table of images and masks, pooled. `options` are those of `NucleusDetector`."""
-    images = read_masked(table)
+    images = read_masked(table, pixel_size_um)
     with NucleusDetector(model, **options) as detector:
         return matches_above(detector, images, [detector.probability])[0]
 
@@ -27,7 +31,8 @@ def matches_above(
     """At each threshold from the detector's own up: no nucleus depends on a less probable one."""
     table = []
     for image in images:
-        nuclei, drawn = detector.detect(image.pixels), int(image.labels.max())
+        nuclei = detector.detect(image.pixels, pixel_size_um=image.pixel_size_um)
+        drawn = int(image.labels.max())
         matched = matched_numbers(image.labels, nuclei.label_image())
         counts = [int(np.sum(nuclei.probability > each)) for each in thresholds]
         table.append([Matches(1, drawn, count, int(np.sum(matched <= count))) for count in counts])

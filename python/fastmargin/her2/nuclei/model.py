@@ -1,6 +1,5 @@
 """A StarDist model, from wherever it comes, and its file."""
 
-import dataclasses
 import functools
 import hashlib
 import os
@@ -17,12 +16,9 @@ from fastmargin.her2.nuclei.keras_files import read_keras
 from fastmargin.her2.nuclei.matching import Matches
 from fastmargin.her2.nuclei.published import published_zip
 from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
-from fastmargin.io import model_file
-from fastmargin.io.atomic import atomic_write
+from fastmargin.io.network_model import NetworkModel
 from fastmargin.learning.curves import Curves
 from fastmargin.networks.stardist import Architecture, StarDist
-
-_KIND = "nuclei"
 
 
 @dataclass(frozen=True)
@@ -38,17 +34,16 @@ class Training:
 
 
 @dataclass(frozen=True)
-class _Description:
+class NucleusModel(NetworkModel):
+    KIND = "nuclei"
+    HOW_TO_GET_ONE = f"Give a path, or {PUBLISHED}"
+
     name: str
     architecture: Architecture
     probability: float
     overlap: float
     training: Training | None = field(repr=False)
-
-
-@dataclass(frozen=True)
-class NucleusModel(_Description):
-    weights: bytes = field(repr=False)  # a safetensors file
+    pixel_size_um: float | None = None  # of the training images
 
     def __post_init__(self) -> None:
         if not (0 <= self.probability <= 1 and 0 <= self.overlap <= 1):
@@ -60,7 +55,7 @@ class NucleusModel(_Description):
         if not all(value.isfinite().all() for value in state.values()):
             raise ModelError(f"{name}: some of its weights are not finite")
         weights = safetensors.torch.save(state)
-        return cls(name, network.architecture, probability, overlap, None, weights)
+        return cls(name, network.architecture, probability, overlap, None, weights=weights)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str] = PUBLISHED) -> Self:
@@ -75,18 +70,11 @@ class NucleusModel(_Description):
             path = published_zip()
         if not _is_ours(path):
             return cls.of_network(path.resolve().stem, *read_keras(path))
-        members = model_file.read_members(path, _KIND)
-        try:
-            found = model_file.decode(members["model.json"], _Description)
-            return cls(**vars(found), weights=members["weights.safetensors"])
-        except (KeyError, ValueError) as error:
-            raise ModelError(f"{path}: damaged: {error}") from error
+        return super().load(path)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        described = {f.name: getattr(self, f.name) for f in dataclasses.fields(_Description)}
-        members = {"model.json": model_file.encode(described), "weights.safetensors": self.weights}
-        with atomic_write(path) as file:
-            model_file.write_members(file, _KIND, members)
+    @classmethod
+    def of(cls, model: object) -> Self:
+        return super().of(PUBLISHED if model is None else model)
 
     @functools.cached_property
     def weights_sha256(self) -> str:
@@ -103,14 +91,6 @@ class NucleusModel(_Description):
 
 
 ModelSource: TypeAlias = NucleusModel | str | os.PathLike[str] | None
-
-
-def as_model(model: ModelSource) -> NucleusModel:
-    if isinstance(model, NucleusModel):
-        return model
-    if model is None or isinstance(model, str | os.PathLike):
-        return NucleusModel.load(PUBLISHED if model is None else model)
-    raise ModelError(f"the model must be a name, a path or a NucleusModel, not {type(model)}")
 
 
 def _is_ours(path: Path) -> bool:

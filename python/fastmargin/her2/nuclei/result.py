@@ -27,6 +27,7 @@ class Provenance:
     overlap: float
     levels: tuple[float, float]  # the grey levels that became 0 and 1
     arithmetic: str
+    zoom: float  # by which the image was enlarged for the network
 
 
 @dataclass(frozen=True, eq=False)

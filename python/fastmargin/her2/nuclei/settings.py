@@ -18,6 +18,16 @@ class Detection:
     overlap: float | None = setting(
         None, float, "the most of the smaller of two nuclei that they share; by default the model's"
     )
+    model_pixel_um: float | None = setting(
+        None,
+        float,
+        "the pixel size to resample to; by default the model's, if it has one",
+        0.05,
+        10,
+    )
+    min_stained: float = setting(
+        0.02, float, "least share of the detail in H&E's colours; 0 for another stain", 0, 1
+    )
     tile_px: int = setting(1024, int, "the most that a tile covers, without its halo", 64, 4096)
 
     def __post_init__(self) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from fastmargin.her2.nuclei.levels import levels_of
+from fastmargin.her2.nuclei.levels import survey
 from fastmargin.her2.nuclei.masks import Masked
 from fastmargin.networks.stardist import Architecture
 
@@ -58,7 +58,7 @@ def patches_of(
     side, grid = crop_px + _SLACK_PX, architecture.grid
     pixels, targets = [], []
     for image in images:
-        low, high = levels_of([image.pixels])
+        low, high = survey([image.pixels]).levels
         padding = [(0, max(0, side - length)) for length in image.labels.shape]
         whole = np.pad((image.pixels - low) / (high - low), [*padding, (0, 0)], "reflect")
         wanted = targets_of(np.pad(image.labels, padding, "reflect"), architecture.rays, grid)

@@ -13,7 +13,8 @@ from fastmargin.her2.nuclei.detector import NucleusDetector
 from fastmargin.her2.nuclei.evaluation import matches_above
 from fastmargin.her2.nuclei.keras_files import PUBLISHED_THRESHOLDS
 from fastmargin.her2.nuclei.masks import Masked, read_masked
-from fastmargin.her2.nuclei.model import ModelSource, NucleusModel, Training, as_model
+from fastmargin.her2.nuclei.model import ModelSource, NucleusModel, Training
+from fastmargin.her2.nuclei.scale import ALIKE
 from fastmargin.her2.nuclei.settings import Schedule
 from fastmargin.learning.placement import place, seeded
 from fastmargin.learning.settings import from_keywords
@@ -28,6 +29,7 @@ def train_nuclei(
     table: str | os.PathLike[str],
     *,
     start: ModelSource = None,
+    pixel_size_um: float | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -44,13 +46,16 @@ def train_nuclei(
     compute: dict[str, Any] = {"device": device, "precision": precision}
     compute["threads"] = thread_count(threads)
     network = _first_network(start, schedule)
-    training, validation, test = _split(table, read_masked(table), schedule)
+    images = read_masked(table, pixel_size_um)
+    size_um = _pixel_size_um(table, images)
+    training, validation, test = _split(table, images, schedule)
     curves = fitting.fit(network, training, validation, schedule, checkpoints, **compute)
 
     model = NucleusModel.of_network("trained", network, _THRESHOLDS[0], _OVERLAP)
+    model = dataclasses.replace(model, pixel_size_um=size_um)
     if placement.device.type == "cuda" and precision == "bf16":
         compute["precision"] = "auto"  # on a GPU, the engines' 16 bits are fp16
-    with NucleusDetector(model, **compute) as detector:
+    with NucleusDetector(model, min_stained=0, **compute) as detector:
         tried = matches_above(detector, validation, _THRESHOLDS)
         best = int(np.argmax([each.f1 for each in tried]))
         tested = matches_above(detector, test, [_THRESHOLDS[best]])[0] if test else None
@@ -58,12 +63,24 @@ def train_nuclei(
     return dataclasses.replace(model, probability=_THRESHOLDS[best], training=record)
 
 
+def _pixel_size_um(table: object, images: list[Masked]) -> float | None:
+    sizes = [image.pixel_size_um for image in images if image.pixel_size_um]
+    if not sizes:
+        return None
+    if len(sizes) < len(images) or max(sizes) > ALIKE * min(sizes):
+        raise InputError(
+            f"{table}: its images must be of one magnification, and all or none must state a pixel "
+            "size; if the files are wrong, pass --pixel-size-um (pixel_size_um=)"
+        )
+    return float(np.median(sizes))
+
+
 def _first_network(start: ModelSource, schedule: Schedule) -> StarDist:
     if start is None:
         with seeded(schedule.seed):
             fitting.initialize(network := StarDist(Architecture()))
         return network
-    network = as_model(start).network()
+    network = NucleusModel.of(start).network()
     if network.architecture.rays % 4:
         raise InputError("turning a crop needs a number of rays that is a multiple of 4")
     if schedule.crop_px % (stride := network.architecture.stride):

@@ -8,6 +8,9 @@ from fastmargin.cli.her2.nuclei.detect import add_detector_options, detector_opt
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="LABELS.csv", help="columns file and mask")
+    parser.add_argument(
+        "--pixel-size-um", type=float, metavar="UM", help="in place of the files' own"
+    )
     add_detector_options(parser)
 
 
@@ -15,5 +18,6 @@ def run(arguments: argparse.Namespace) -> int:
     from fastmargin.her2.nuclei import evaluate_nuclei
     from fastmargin.report.her2.nuclei import agreement
 
-    say(agreement(evaluate_nuclei(arguments.table, arguments.model, **detector_options(arguments))))
+    options = detector_options(arguments) | {"pixel_size_um": arguments.pixel_size_um}
+    say(agreement(evaluate_nuclei(arguments.table, arguments.model, **options)))
     return 0

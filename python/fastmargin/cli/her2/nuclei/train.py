@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--start", metavar="MODEL", help=f"fine-tune this model, such as {PUBLISHED}"
     )
+    parser.add_argument(
+        "--pixel-size-um", type=float, metavar="UM", help="in place of the files' own"
+    )
     add_settings(parser, "training", Schedule)
     common.add_training_compute_options(parser)
     parser.epilog = "If it is stopped, the same command resumes from FILE.checkpoints."
@@ -29,7 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
     from fastmargin.report.her2.nuclei import agreement
 
     checkpoints = f"{arguments.output}.checkpoints"
-    options = {key: getattr(arguments, key) for key in ("start", "device", "precision", "threads")}
+    options = {
+        key: getattr(arguments, key)
+        for key in ("start", "pixel_size_um", "device", "precision", "threads")
+    }
     options |= given_settings(arguments, Schedule)
     model = train_nuclei(arguments.table, checkpoints=checkpoints, **options)
     model.save(arguments.output)
@@ -46,5 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         f"  Validation, which chose those: {agreement(training.validation)}.",
         f"  Left out: {agreement(training.test) if training.test else 'none'}.",
     )
+    if model.pixel_size_um is None:
+        say("  No image states a pixel size, so the model cannot rescale; see --pixel-size-um.")
     common.announce("Model", arguments.output)
     return 0
