@@ -62,6 +62,19 @@ def test_evaluate_compares_all_three(tmp_path, cases_table, tiny, capsys):
     assert (tmp_path / "evaluation.html").read_text().count('alt="Subtraction') == 30
 
 
+def test_each_lesion_of_a_study_keeps_its_own_report(tmp_path, cases_table, tiny_models):
+    tiny_models["detection-transfer"].save(model := tmp_path / "a.fmm")
+    rows = [f"{cases_table.with_name('synthetic-001.nii')},{side},12" for side in ("left", "right")]
+    (table := tmp_path / "cases.csv").write_text("\n".join(["file,side,centre_slice", *rows]))
+    for options in ([], ["--overwrite"]):
+        assert run("predict", table, *options, model=model, output=tmp_path) == 0
+        found = [json.loads(path.read_text()) for path in tmp_path.glob("*/result.json")]
+        assert sorted(each["provenance"]["lesion"] for each in found) == [
+            "side left, centre_slice 12",
+            "side right, centre_slice 12",
+        ]
+
+
 def test_one_bad_row_does_not_stop_the_others(tmp_path, cases_table, tiny_models, capsys):
     tiny_models["cnn"].save(model := tmp_path / "a.fmm")
     first = cases_table.with_name("synthetic-001")

@@ -72,6 +72,7 @@ def test_a_model_that_calls_everything_pure_does_not_on_a_faulty_case(tiny_model
         ("no_enhancement", {"phases": np.stack([before] * 4)}),
         ("no_enhancement", {"phases": 0 * good.phases}),
         ("no_enhancement", {"phases": good.phases[[3, 1, 2, 0]]}),
+        ("no_enhancement", {"phases": good.phases[[0, 0, 1, 2]]}),
         ("no_enhancement", {"mask": good.mask[..., ::-1]}),
         ("no_enhancement", {"mask": np.roll(good.mask, -14, 1)}),
         ("misplaced_region", {"mask": heart}),

@@ -71,12 +71,37 @@ def test_a_side_and_a_centre_give_the_quarters_that_the_mask_gives(case_of):
         ({"centre_slice": 12}, "where the mask is empty"),
         ({"mask": None, "side": "left", "centre_mm": 99}, "outside its slices"),
         ({"mask": None, "side": "left"}, "not located"),
+        ({"series": 5}, "a list of numbers"),
         ({"mask": np.ones((12, 64, 96), bool)}, "both sides"),
     ],
 )
 def test_a_lesion_that_is_not_where_it_is_said_to_be_is_refused(case_of, where, cause):
     with pytest.raises(fm.InputError, match=cause):
         fm.dce.prepare_case(case_of(**where), HOW)
+
+
+def test_without_a_mask_a_second_phase_before_contrast_shows_no_enhancement(study, case_of):
+    where = {"side": "left", "centre_slice": int(study.mask.sum((1, 2)).argmax()) + 1}
+    prompt, late = (
+        fm.dce.prepare_case(case_of(study.phases[order], None, **where), HOW).enhancement[0].max()
+        for order in ([0, 1, 2, 3], [0, 0, 1, 2])
+    )
+    assert late < 0.3 < prompt
+
+
+@pytest.mark.parametrize(("columns", "shift_mm"), [(64, 32), (96, 90), (96, -90)])
+def test_a_study_of_one_breast_is_not_halved_into_two(study, case_of, columns, shift_mm):
+    origin = study.grid.origin_mm + np.array([shift_mm, 0, 0])
+    grid = dataclasses.replace(study.grid, origin_mm=origin)
+    case = case_of(study.phases[..., -columns:], study.mask[..., -columns:], grid)
+    with pytest.raises(fm.InputError, match="must cover both breasts"):
+        fm.dce.prepare_case(case, HOW)
+
+
+def test_subtractions_are_not_taken_for_phases(study, case_of):
+    phases = np.concatenate([study.phases[:1], study.phases[1:] - study.phases[0]])
+    with pytest.raises(fm.InputError, match="phase 2 has negative signal"):
+        fm.dce.prepare_case(case_of(phases), HOW)
 
 
 def test_too_few_slices_and_nan_are_refused(study, case_of):

@@ -130,6 +130,19 @@ def test_series_with_no_times_take_their_order_from_the_user(tmp_path):
     assert "no series 3" in refusal(read_study, folder, 4, series=[3])
 
 
+def test_chosen_series_that_share_a_number_are_ordered_by_time(tmp_path):
+    images = datasets(PHASES, GRID)
+    for image in images[5:]:
+        image.SeriesNumber = 2
+    assert_reads(write_dicom(tmp_path, images), series=[9, 2])
+    assert "twice" in refusal(read_study, tmp_path, 4, series=[9, 9, 2])
+
+
+def test_complex_voxels_are_refused(tmp_path):
+    nibabel.Nifti1Image(PHASES.T.astype(np.complex64), np.eye(4)).to_filename(tmp_path / "a.nii")
+    assert "real numbers" in refusal(read_study, tmp_path / "a.nii", 4)
+
+
 def test_midnight_needs_a_date(tmp_path):
     images = datasets(PHASES[:4], GRID)
     for k, image in enumerate(images):
@@ -193,6 +206,8 @@ def test_a_parsers_complaint_quotes_no_header(tmp_path):
         (("early", "late", "mid", "native"), "ambiguous"),
         (("t0", "t1", "t3", "t4"), "a phase is missing"),
         (("post1", "post2", "post3", "post4"), "before contrast is missing"),
+        (("pre", "sub1", "sub2", "sub3"), "named as subtractions"),
+        (("sub1_t0", "sub1_t1", "sub1_t2"), "too few phases: 3"),
         (("t1", "t2", "t3", "mask"), "too few phases: 3"),
     ],
 )

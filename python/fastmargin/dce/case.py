@@ -3,7 +3,7 @@
 import math
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fastmargin.dce.settings import SIDES
@@ -34,7 +34,16 @@ class Case:
                 raise InputError(f"centre_mm must be a number, not {self.centre_mm!r}")
             if self.centre_slice is not None:
                 raise InputError("give centre_slice or centre_mm, not both")
+        if not isinstance(self.series, Iterable):
+            raise InputError(f"series must be a list of numbers, not {self.series!r}")
         object.__setattr__(self, "series", tuple(whole_number("series", n) for n in self.series))
         has_centre = self.centre_slice is not None or self.centre_mm is not None
         if self.mask is None and not (self.side and has_centre):
             raise InputError("the lesion is not located: give a mask, or a side and a centre slice")
+
+    @property
+    def lesion(self) -> str:
+        """How it was located, which tells it from another in the same study."""
+        given = vars(self) | {"mask": self.mask and os.path.normpath(self.mask)}
+        keys = ("mask", "segment", "side", "centre_slice", "centre_mm")
+        return ", ".join(f"{key} {given[key]}" for key in keys if given[key] is not None)

@@ -54,7 +54,7 @@ class Predictor:
         self._require_mask(case.mask is not None)
         started = time.perf_counter()
         prepared = prepare_case(case, self.model.preparation, self._runner.threads)
-        return self._judged(prepared, os.fspath(case.study), time.perf_counter() - started)
+        return self._judged(prepared, case, time.perf_counter() - started)
 
     def predict_prepared(self, case: Prepared) -> Result:
         if case.facts.preparation != self.model.preparation:
@@ -75,7 +75,7 @@ class Predictor:
         if not is_given and not self._detects:
             raise InputError(f"the {self._title} needs a mask; only detection-transfer does not")
 
-    def _judged(self, case: Prepared, source: str | None, prepare_s: float) -> Result:
+    def _judged(self, case: Prepared, given: Case | None, prepare_s: float) -> Result:
         started, model, settings = time.perf_counter(), self.model, self.model.settings
         numbers, images = case.slices_for(settings.network), case.input_for(settings.network)
         if self._detects:
@@ -97,7 +97,8 @@ class Predictor:
                 for k, number in enumerate(numbers)
             ),
             provenance=Provenance(
-                source=source,
+                source=os.fspath(given.study) if given else None,
+                lesion=given.lesion if given else None,
                 model=model.fingerprint,
                 synthetic=model.training.synthetic,
                 settings=settings,

@@ -12,14 +12,17 @@ from PIL import Image
 
 from fastmargin.dce.case import Case
 from fastmargin.dce.prepared import Facts, Lesion, Prepared
-from fastmargin.dce.settings import PHASES, SIDES, Preparation
+from fastmargin.dce.settings import LEAST_FIRST_RISE, PHASES, SIDES, Preparation
 from fastmargin.dce.subtraction import standardised
 from fastmargin.errors import InputError
 from fastmargin.io.mri import Grid, Volumes, read_mask, read_study
 from fastmargin.ops.arrays import whole_number
 
-VERSION = 1  # of what is computed here; part of the cache's key
+VERSION = 2  # of what is computed here; part of the cache's key
 _MOST_ACROSS = 0.1  # of a lesion, beyond the middle of the image
+_ONE_BREAST_MM = 180  # a narrower image cannot hold both
+_BOTH_BREASTS_MM = 260  # a wider one is taken to, since some tools move the origin
+_MOST_NEGATIVE = 0.03  # of a phase's signal; interpolation leaves less
 _OVERVIEW_PX = 384
 _SMOOTHING_MM = 4
 
@@ -45,6 +48,8 @@ def _prepared(
     grid, (depth, height, width) = study.grid, study.grid.shape
     if depth < how.slices:
         raise InputError(f"it has {depth} slices, and a sequence takes {how.slices}")
+    _require_both_breasts(grid)
+    signals = [_mean_signal(phase, number) for number, phase in enumerate(study.voxels, 1)]
     areas = np.zeros(depth, int) if mask is None else np.array(list(map(np.count_nonzero, mask)))
     side, centre = _side(case, mask), _centre(case, grid, areas)
     sequence = np.arange(how.slices) + np.clip(centre - how.slices // 2, 0, depth - how.slices)
@@ -56,9 +61,7 @@ def _prepared(
     images = standardised(study.voxels, slices, how.clip_percent, threads)
     middle = images[slices.searchsorted(centre)]
     # Signal is divided by no less than this, or noise in air would seem to enhance.
-    floor = (
-        float(np.abs(np.ascontiguousarray(study.voxels[0][:, ::4, ::4], np.float64)).mean()) or 1
-    )
+    floor = signals[0] or 1
     relative = _relative_enhancement(study, centre, floor)
     size_mm = grid.spacing_mm[1:] * (height, width)
     overview_px = np.maximum(1, size_mm / size_mm.max() * _OVERVIEW_PX).round().astype(int)
@@ -98,6 +101,29 @@ def _prepared(
         outline=outline,
         boxes=boxes,
     )
+
+
+def _require_both_breasts(grid: Grid) -> None:
+    """The image's halves are taken for the patient's sides."""
+    width_mm = grid.shape[2] * grid.spacing_mm[2]
+    middle_mm = grid.position_mm(np.subtract(grid.shape, 1) / 2)[0]
+    is_aside = abs(middle_mm) > width_mm / 4
+    if width_mm < (_BOTH_BREASTS_MM if is_aside else _ONE_BREAST_MM):
+        raise InputError(
+            f"it must cover both breasts, but spans {width_mm:.0f} mm from right to left, with its "
+            f"middle {abs(middle_mm):.0f} mm from the midline"
+        )
+
+
+def _mean_signal(phase: NDArray[Any], number: int) -> float:
+    sample = np.ascontiguousarray(phase[:, ::4, ::4], np.float64)
+    mean = float(np.abs(sample).mean())
+    if -np.minimum(sample, 0).mean() > _MOST_NEGATIVE * mean:
+        raise InputError(
+            f"phase {number} has negative signal; give the images as acquired, not subtracted or "
+            "standardised"
+        )
+    return mean
 
 
 def _side(case: Case, mask: NDArray[np.bool_] | None) -> str:
@@ -182,13 +208,15 @@ def _measured(
 
 
 def _relative_enhancement(study: Volumes, z: int, floor: float) -> NDArray[np.float32]:
-    """Each voxel's highest. It is 0 where a later phase is much the darker, as if out of order."""
+    """Each voxel's highest. It is 0 where it comes late, or a phase seems out of order."""
     from scipy.ndimage import uniform_filter
 
     size = np.maximum(3, (_SMOOTHING_MM / study.grid.spacing_mm[1:]).round()).astype(int)
     signal = uniform_filter(np.array([phase[z] for phase in study.voxels], np.float32), (1, *size))
     rise = (signal[1:] - signal[0]) / np.maximum(signal[0], floor)
-    return np.asarray(np.where(rise.min(0) < -rise.max(0) / 2, 0, rise.max(0)), np.float32)
+    peak = rise.max(0)
+    is_odd = (rise[0] < LEAST_FIRST_RISE * peak) | (rise.min(0) < -peak / 2)
+    return np.asarray(np.where(is_odd, 0, peak), np.float32)
 
 
 def _crop(images: NDArray[Any], box: Box) -> NDArray[Any]:

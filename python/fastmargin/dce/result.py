@@ -22,6 +22,7 @@ class Evidence:
 @dataclass(frozen=True)
 class Provenance:
     source: str | None
+    lesion: str | None  # how the caller located it
     model: str  # its fingerprint
     synthetic: bool  # it was trained on generated studies
     settings: Settings

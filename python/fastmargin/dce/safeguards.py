@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.dce.prepared import Prepared
-from fastmargin.dce.settings import Settings
+from fastmargin.dce.settings import LEAST_FIRST_RISE, Settings
 
 _LEAST_CONTRAST = 1.5  # a lesion's enhancement over that of its surroundings
 _MOST_FALL = 0.1  # of the signal, after contrast
@@ -15,7 +15,8 @@ def doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
     if (lesion := case.facts.lesion) is None:
         return None
     peak = max(lesion.enhancement)
-    if peak < settings.min_enhancement or min(lesion.enhancement) < -_MOST_FALL:
+    is_late = lesion.enhancement[0] < LEAST_FIRST_RISE * peak
+    if peak < settings.min_enhancement or is_late or min(lesion.enhancement) < -_MOST_FALL:
         return "no_enhancement"
     if lesion.in_quarter < 0.5 or peak < _LEAST_CONTRAST * lesion.surroundings:
         return "misplaced_region"

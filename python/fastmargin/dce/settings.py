@@ -7,6 +7,7 @@ from fastmargin.learning.settings import check_settings, setting
 CLASSES = ("pure", "upgraded")
 SIDES = ("right", "left")  # the patient's, in the order of an image's columns
 PHASES = 4  # one before contrast, and three after
+LEAST_FIRST_RISE = 0.15  # of the highest; with less, contrast had not come by the second phase
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
     with fm.dce.Predictor(model, **common.compute_options(arguments)) as predictor:
         pending = iter(cases)  # two lesions may share a study, so its path is no key
 
-        def one(study: str) -> None:
+        def one(_: str) -> None:
             case = next(pending)
             if folder is not None:
-                report.require_room(study, folder, overwrite=overwrite)
+                report.require_room(case, folder, overwrite=overwrite)
             result = predictor.predict(case)
             say(json.dumps(result.to_dict()) if arguments.json else summarize(result))
             if folder is not None:

@@ -51,6 +51,8 @@ def upright(voxels: Sequence[NDArray[Any]], steps_mm: ArrayLike, origin_mm: Arra
     steps, origin = np.array(steps_mm, np.float64), np.array(origin_mm, np.float64)
     if not np.isfinite([*steps, origin]).all() or abs(np.linalg.det(steps)) < 1e-9:
         raise InputError("its orientation or spacing is missing or zero")
+    if voxels[0].dtype.kind not in "biuf":
+        raise InputError("its voxels must be real numbers, not complex ones or colours")
     directions = np.abs(steps / np.linalg.norm(steps, axis=1, keepdims=True))
     order = max(itertools.permutations(range(3)), key=lambda p: directions[p, (2, 1, 0)].sum())
     steps, shape = steps[list(order)], tuple(voxels[0].shape[axis] for axis in order)

@@ -24,6 +24,8 @@ def find_phases(frames: list[Frame], needed: int, series: Sequence[int]) -> list
     if len({frame.study for frame in frames}) > 1:
         raise InputError("it holds more than one study or patient; give each its own folder")
     frames = list({(f.instance, f.position_mm, *f.times.values()): f for f in frames}.values())
+    if len(set(series)) < len(series):
+        raise InputError("`series` gives a number twice")
     if absent := set(series) - {frame.series_number for frame in frames}:
         raise InputError(f"it has no series {min(absent)}, only {_named(frames)}")
     if series:
@@ -38,14 +40,11 @@ def find_phases(frames: list[Frame], needed: int, series: Sequence[int]) -> list
         )
 
     runs = [_split(each) for each in _grouped(frames, lambda frame: frame.series)]
-    if series:
-        runs.sort(key=lambda run: list(series).index(run[0][0].series_number or 0))
+    if series:  # several may share a number
+        alike = [[run for run in runs if run[0][0].series_number == n] for n in series]
+        phases = [phase for each in alike for phase in _in_time(each, _named(each[0][0]))]
     else:
-        # The other tags start afresh in each series.
-        tags = ("acquisition time", "temporal position")
-        starts = [{tag: run[0][0].times[tag] for tag in tags} for run in runs]
-        runs = [runs[k] for k in _order(starts, f"{_named(frames)}; {_CHOOSE}")]
-    phases = [phase for run in runs for phase in run]
+        phases = _in_time(runs, f"{_named(frames)}; {_CHOOSE}")
     _require_unbroken([phase[0].times["temporal position"] for phase in phases[:needed]])
     return phases
 
@@ -88,6 +87,13 @@ def _split(frames: list[Frame]) -> list[Phase]:
         )
     ordered = [[each[k] for k in _order([f.times for f in each], name)] for each in slices]
     return [list(phase) for phase in zip(*ordered, strict=True)]
+
+
+def _in_time(runs: list[list[Phase]], among: str) -> list[Phase]:
+    """The phases of several series. The other tags start afresh in each."""
+    tags = ("acquisition time", "temporal position")
+    starts = [{tag: run[0][0].times[tag] for tag in tags} for run in runs]
+    return [phase for k in _order(starts, among) for phase in runs[k]]
 
 
 def _by_slice(frames: list[Frame]) -> list[list[Frame]]:

@@ -13,6 +13,7 @@ from fastmargin.io.paths import files_of
 
 _MASK = re.compile(r"(?<![a-z])(seg|segmentation|mask|label|roi)s?(?![a-z])")
 _BEFORE_CONTRAST = re.compile(r"(?<![a-z])pre(contrast)?(?![a-z])")
+_SUBTRACTION = re.compile(r"(?<![a-z])sub(tract(ion|ed)?)?[ _-]*$")  # before the phase's number
 
 
 def read_study(
@@ -80,6 +81,8 @@ def _in_order(files: list[Path]) -> list[Path]:
             "the order of the phases is ambiguous: name the files alike but for a number, such as "
             "phase0 to phase3, or pre and post1 to post3"
         )
+    if _SUBTRACTION.search(pieces[0][varying[0] - 1]):
+        raise InputError("the files are named as subtractions; give the phases as acquired")
     numbers = [int(each[varying[0]]) for each in pieces]
     start = min(numbers)
     if start > 1 or sorted(numbers) != list(range(start, start + len(rest))):

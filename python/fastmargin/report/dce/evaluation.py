@@ -96,7 +96,7 @@ def _labels(found: "Evaluation") -> list[str]:
             pairs = zip(found.cases, each.results, strict=True)
             said = collections.Counter(r.label for case, r in pairs if case.truth == truth)
             counts = ", ".join(f"{count} {label}" for label, count in said.most_common())
-            parts.append(f"of {said.total()} {truth}, {counts or 'none'}")
+            parts.append(f"of {said.total()} truly {truth}, {counts or 'none'}")
         if unscored := sum(math.isnan(result.score) for result in each.results):
             parts.append(f"{unscored} have no score, and are not in the figures")
         lines.append(f"{NETWORKS[name].title}, with the safeguards: {'; '.join(parts)}.")

@@ -10,8 +10,8 @@ from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.report.wording import printable
 
 REASONS = {
-    "no_enhancement": "Nothing enhances where the lesion should be. Check the mask or the side and "
-    "centre, the contrast injection, and that the first phase is before contrast.",
+    "no_enhancement": "Nothing enhances where and when the lesion should. Check the mask or the "
+    "side and centre, the injection, and that the first phase, and no other, is before contrast.",
     "misplaced_region": "The region does not stand out from its surroundings, or lies behind the "
     "breasts. Check the mask.",
     "small_lesion": "No slice has more than 25 pixels of lesion, so the network has none to take.",
