@@ -77,6 +77,8 @@ def test_a_model_that_calls_everything_pure_does_not_on_a_faulty_case(tiny_model
         ("no_enhancement", {"mask": np.roll(good.mask, -14, 1)}),
         ("misplaced_region", {"mask": heart}),
         ("misplaced_region", {"phases": np.stack([before, *[before + 150] * 3])}),
+        ("unequal_gain", {"phases": np.stack([before, *2 * good.phases[1:]])}),
+        ("unequal_gain", {"phases": np.stack([before, *0.7 * good.phases[1:]])}),
         ("unlike_training", vars(thick)),
     ]
     with fm.dce.Predictor(with_bias(tiny_models[name], [50.0, 0])) as predictor:

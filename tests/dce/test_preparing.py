@@ -89,6 +89,14 @@ def test_without_a_mask_a_second_phase_before_contrast_shows_no_enhancement(stud
     assert late < 0.3 < prompt
 
 
+@pytest.mark.parametrize("shift", [(0, 1, 0), (0, -2, 0), (0, 0, 2), (1, 0, 0)])
+def test_a_small_movement_is_not_taken_for_enhancement(study, case_of, shift):
+    before = study.phases[0]
+    phases = np.stack([before, *[ndimage.shift(before, shift, order=0, mode="nearest")] * 3])
+    case = fm.dce.prepare_case(case_of(phases, None, side="left", centre_slice=6), HOW)
+    assert case.enhancement.max() < 0.1
+
+
 @pytest.mark.parametrize(("columns", "shift_mm"), [(64, 32), (96, 90), (96, -90)])
 def test_a_study_of_one_breast_is_not_halved_into_two(study, case_of, columns, shift_mm):
     origin = study.grid.origin_mm + np.array([shift_mm, 0, 0])

@@ -82,7 +82,7 @@ class Predictor:
             images = np.concatenate([images, case.opposite[None]])
         score, scores, boxes = self._scored(images, len(numbers))
 
-        reason = safeguards.doubt_of_mask(case, settings)
+        reason = safeguards.doubt_of_case(case, settings)
         if boxes is not None:
             both = boxes[[numbers.index(case.facts.centre_slice), -1]]
             reason = reason or safeguards.doubt_of_detection(case, both, settings)

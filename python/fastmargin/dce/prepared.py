@@ -29,6 +29,7 @@ class Facts:
     preparation: Preparation
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
+    gains: tuple[float, ...]  # by which most tissue is brighter in each phase after contrast
     side: str
     # Slices are numbered from 1, at the feet.
     centre_slice: int

@@ -10,9 +10,10 @@ import psutil
 from numpy.typing import NDArray
 from PIL import Image
 
+from fastmargin.dce import enhancement
 from fastmargin.dce.case import Case
 from fastmargin.dce.prepared import Facts, Lesion, Prepared
-from fastmargin.dce.settings import LEAST_FIRST_RISE, PHASES, SIDES, Preparation
+from fastmargin.dce.settings import PHASES, SIDES, Preparation
 from fastmargin.dce.subtraction import standardised
 from fastmargin.errors import InputError
 from fastmargin.io.mri import Grid, Volumes, read_mask, read_study
@@ -22,9 +23,7 @@ VERSION = 2  # of what is computed here; part of the cache's key
 _MOST_ACROSS = 0.1  # of a lesion, beyond the middle of the image
 _ONE_BREAST_MM = 180  # a narrower image cannot hold both
 _BOTH_BREASTS_MM = 260  # a wider one is taken to, since some tools move the origin
-_MOST_NEGATIVE = 0.03  # of a phase's signal; interpolation leaves less
 _OVERVIEW_PX = 384
-_SMOOTHING_MM = 4
 
 Box = tuple[int, ...]  # top, left, bottom, right
 
@@ -49,7 +48,6 @@ def _prepared(
     if depth < how.slices:
         raise InputError(f"it has {depth} slices, and a sequence takes {how.slices}")
     _require_both_breasts(grid)
-    signals = [_mean_signal(phase, number) for number, phase in enumerate(study.voxels, 1)]
     areas = np.zeros(depth, int) if mask is None else np.array(list(map(np.count_nonzero, mask)))
     side, centre = _side(case, mask), _centre(case, grid, areas)
     sequence = np.arange(how.slices) + np.clip(centre - how.slices // 2, 0, depth - how.slices)
@@ -60,9 +58,8 @@ def _prepared(
 
     images = standardised(study.voxels, slices, how.clip_percent, threads)
     middle = images[slices.searchsorted(centre)]
-    # Signal is divided by no less than this, or noise in air would seem to enhance.
-    floor = signals[0] or 1
-    relative = _relative_enhancement(study, centre, floor)
+    floor, gains = enhancement.floor_and_gains(study)
+    relative = enhancement.relative(study, centre, floor)
     size_mm = grid.spacing_mm[1:] * (height, width)
     overview_px = np.maximum(1, size_mm / size_mm.max() * _OVERVIEW_PX).round().astype(int)
 
@@ -80,6 +77,7 @@ def _prepared(
         preparation=how,
         shape=grid.shape,
         spacing_mm=tuple(grid.spacing_mm.tolist()),
+        gains=gains,
         side=side,
         centre_slice=centre + 1,
         centre_mm=round(_height_mm(grid, centre), 2),
@@ -113,17 +111,6 @@ def _require_both_breasts(grid: Grid) -> None:
             f"it must cover both breasts, but spans {width_mm:.0f} mm from right to left, with its "
             f"middle {abs(middle_mm):.0f} mm from the midline"
         )
-
-
-def _mean_signal(phase: NDArray[Any], number: int) -> float:
-    sample = np.ascontiguousarray(phase[:, ::4, ::4], np.float64)
-    mean = float(np.abs(sample).mean())
-    if -np.minimum(sample, 0).mean() > _MOST_NEGATIVE * mean:
-        raise InputError(
-            f"phase {number} has negative signal; give the images as acquired, not subtracted or "
-            "standardised"
-        )
-    return mean
 
 
 def _side(case: Case, mask: NDArray[np.bool_] | None) -> str:
@@ -205,18 +192,6 @@ def _measured(
         in_quarter=float(np.count_nonzero(_crop(mask, quarter)[held]) / areas.sum()),
         area_px=tuple(areas[slices].tolist()),
     )
-
-
-def _relative_enhancement(study: Volumes, z: int, floor: float) -> NDArray[np.float32]:
-    """Each voxel's highest. It is 0 where it comes late, or a phase seems out of order."""
-    from scipy.ndimage import uniform_filter
-
-    size = np.maximum(3, (_SMOOTHING_MM / study.grid.spacing_mm[1:]).round()).astype(int)
-    signal = uniform_filter(np.array([phase[z] for phase in study.voxels], np.float32), (1, *size))
-    rise = (signal[1:] - signal[0]) / np.maximum(signal[0], floor)
-    peak = rise.max(0)
-    is_odd = (rise[0] < LEAST_FIRST_RISE * peak) | (rise.min(0) < -peak / 2)
-    return np.asarray(np.where(is_odd, 0, peak), np.float32)
 
 
 def _crop(images: NDArray[Any], box: Box) -> NDArray[Any]:

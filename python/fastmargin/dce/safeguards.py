@@ -8,10 +8,17 @@ from fastmargin.dce.settings import LEAST_FIRST_RISE, Settings
 
 _LEAST_CONTRAST = 1.5  # a lesion's enhancement over that of its surroundings
 _MOST_FALL = 0.1  # of the signal, after contrast
+_GAIN_RATIO = 1.25
 _SPACING_RATIO = 1.5
 
 
-def doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
+def doubt_of_case(case: Prepared, settings: Settings) -> str | None:
+    """What shows without a model."""
+    is_even = all(1 / _GAIN_RATIO < gain < _GAIN_RATIO for gain in case.facts.gains)
+    return _doubt_of_mask(case, settings) or (None if is_even else "unequal_gain")
+
+
+def _doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
     if (lesion := case.facts.lesion) is None:
         return None
     peak = max(lesion.enhancement)

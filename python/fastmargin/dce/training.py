@@ -17,7 +17,7 @@ from fastmargin.dce.cohort import Cache, Entry, prepare_all, read_cases
 from fastmargin.dce.model import Model, Training
 from fastmargin.dce.network import Detector, Network
 from fastmargin.dce.prepared import Prepared
-from fastmargin.dce.safeguards import doubt_of_mask
+from fastmargin.dce.safeguards import doubt_of_case
 from fastmargin.dce.settings import CLASSES, NETWORKS, Preparation, Schedule, Settings
 from fastmargin.dce.splits import Split, split_for_training
 from fastmargin.engines.torch_state import thread_count
@@ -67,7 +67,7 @@ def train(
 
 def warn_of_doubts(entries: list[Entry], cases: list[Prepared], networks: list[Settings]) -> None:
     for entry, case in zip(entries, cases, strict=True):
-        for reason in {doubt_of_mask(case, settings) for settings in networks} - {None}:
+        for reason in {doubt_of_case(case, settings) for settings in networks} - {None}:
             logger.warning("%s", entry.file.row.error(f"left out of training ({reason})"))
 
 
@@ -102,7 +102,7 @@ class Trainer:
             [
                 (cases[row], CLASSES.index(entries[row].file.label))
                 for row in rows
-                if doubt_of_mask(cases[row], settings) is None
+                if doubt_of_case(cases[row], settings) is None
             ]
             for rows in (split.train, split.validation)
         )

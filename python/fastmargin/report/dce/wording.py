@@ -5,7 +5,7 @@ import math
 from fastmargin.dce.model import Model
 from fastmargin.dce.prepared import Prepared
 from fastmargin.dce.result import Result
-from fastmargin.dce.safeguards import doubt_of_mask
+from fastmargin.dce.safeguards import doubt_of_case
 from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.report.wording import printable
 
@@ -15,6 +15,8 @@ REASONS = {
     "misplaced_region": "The region does not stand out from its surroundings, or lies behind the "
     "breasts. Check the mask.",
     "small_lesion": "No slice has more than 25 pixels of lesion, so the network has none to take.",
+    "unequal_gain": "Most of the tissue is brighter or darker after contrast, as if the phases "
+    "were scaled differently. Check the receiver's gain and the export.",
     "other_side": "The other breast enhances more in this slice. Check the side, or give a mask.",
     "unlike_training": "The spacing of the slices is unlike any that the model was trained on.",
 }
@@ -72,7 +74,7 @@ def describe(case: Prepared) -> list[str]:
 
 
 def summarize_prepared(case: Prepared, name: str) -> str:
-    reason = doubt_of_mask(case, Settings())
+    reason = doubt_of_case(case, Settings())
     doubt = [f"DOUBTFUL ({reason}): {REASONS[reason]}"] if reason else []
     return "\n  ".join([printable(name), *describe(case), *doubt])
 
