@@ -1,5 +1,7 @@
 """How the signal rises after contrast, for the safeguards. No network sees any of it."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,13 +44,15 @@ def relative(study: Volumes, z: int, floor: float) -> NDArray[np.float32]:
 
     spacing = study.grid.spacing_mm
     size = (1, *np.maximum(3, (_SMOOTHING_MM / spacing[1:]).round()).astype(int))
-    signal = uniform_filter(np.array([phase[z] for phase in study.voxels], np.float32), size)
+    # A mirrored border would brighten whatever moves up to it.
+    smoothed = functools.partial(uniform_filter, size=size, mode="constant")
+    signal = smoothed(np.array([phase[z] for phase in study.voxels], np.float32))
     rise = signal[1:] - signal[0]
     peak = rise.max(0)
     is_odd = (rise[0] < LEAST_FIRST_RISE * peak) | (rise.min(0) < -peak / 2)
 
     reach = np.ceil(_MOTION_MM / spacing).astype(int)
     near = study.voxels[0][max(0, z - reach[0]) : z + reach[0] + 1].astype(np.float32)
-    brightest = maximum_filter(uniform_filter(near, size).max(0), tuple(2 * reach[1:] + 1))
+    brightest = maximum_filter(smoothed(near).max(0), tuple(2 * reach[1:] + 1))
     beyond = (signal[1:].max(0) - brightest) / np.maximum(brightest, floor)
     return np.asarray(np.where(is_odd, 0, beyond), np.float32)
