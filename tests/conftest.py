@@ -80,7 +80,7 @@ def specimen():
 @pytest.fixture(scope="session")
 def seeded_densenet169(tmp_path_factory):
     """A weights file, since the default importance network's own may be out of reach."""
-    from tests.networks import write_seeded_weights
+    from fastmargin.bench.seeded import write_seeded_weights
 
     return write_seeded_weights("densenet169", tmp_path_factory.mktemp("weights"))
 
@@ -88,7 +88,7 @@ def seeded_densenet169(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_options(tmp_path_factory):
     """Training options for timm's smallest network, seeded: a patch takes a millisecond."""
-    from tests.networks import write_seeded_weights
+    from fastmargin.bench.seeded import write_seeded_weights
 
     weights = write_seeded_weights("test_resnet", tmp_path_factory.mktemp("weights"))
     return {

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import fastmargin as fm
+from fastmargin.bench.seeded import write_seeded_weights
 from fastmargin.cli import main
-from tests.networks import write_seeded_weights
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from fastmargin import Classifier, DeviceError, LiveScan, ops
+from fastmargin.bench.seeded import write_seeded_weights
 from fastmargin.duv import Settings, synthetic_specimen
 from fastmargin.duv.assessment import Assessment
 from fastmargin.duv.backends import cuda, nvjpeg, open_backend
@@ -25,7 +26,6 @@ from fastmargin.io.slides.file import FileSlide
 from fastmargin.networks.weights import Weights
 from tests import host_cuda
 from tests.features import features_of
-from tests.networks import write_seeded_weights
 from tests.results import result_of
 
 NETWORK = "test_resnet"  # timm's smallest

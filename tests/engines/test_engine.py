@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fastmargin import ComputeError, DeviceError, InputError
+from fastmargin.bench.seeded import seeded_network
 from fastmargin.engines import fusion, layers
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan, choose
@@ -14,7 +15,7 @@ from fastmargin.engines.reference import Reference
 from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import exact_float32, single_threaded_workers
 from tests import host_cuda
-from tests.networks import reference_of, seeded_network
+from tests.networks import reference_of
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 IMAGES = torch.randn(3, 64, 64, 3, generator=torch.Generator().manual_seed(0))

@@ -6,13 +6,13 @@ import timm
 import torch
 
 from fastmargin import WeightsError
+from fastmargin.bench.seeded import seeded_network
 from fastmargin.duv.backends.base import importance_engine, reference_of
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import choose
 from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
 from tests import twins
-from tests.networks import seeded_network
 
 
 def weights_of(name, state):

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 import fastmargin as fm
+from fastmargin.bench.seeded import seeded_network
 from fastmargin.cli import main
 from fastmargin.duv import compiling
 from fastmargin.duv.backends import cuda
@@ -29,7 +30,7 @@ from fastmargin.io.cache import ArrayCache
 from fastmargin.networks.grad_cam import GradCamPlusPlus
 from tests import host_tensorrt
 from tests.features import features_of
-from tests.networks import reference_of, seeded_network, small_resnet, smooth_images
+from tests.networks import reference_of, small_resnet, smooth_images
 
 CPU = torch.device("cpu")
 FP32 = Plan(CPU, "tensorrt", "fp32")

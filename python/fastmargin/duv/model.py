@@ -84,7 +84,8 @@ class Model(_Description, StoredModel):
     KIND = "duv"
     HOW_TO_GET_ONE = (
         "fastmargin ships no trained model, because one must fit your scanner. Train one with "
-        "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with `fastmargin demo`"
+        "`fastmargin train labels.csv -o margin.fmm`, or make a synthetic one with "
+        "`fastmargin demo`"
     )
 
     trees: bytes = field(repr=False)  # XGBoost's JSON

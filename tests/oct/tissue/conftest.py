@@ -3,8 +3,8 @@
 import pytest
 
 import fastmargin as fm
+from fastmargin.bench.seeded import write_seeded_weights
 from fastmargin.oct.tissue import synthetic
-from tests.networks import write_seeded_weights
 
 
 @pytest.fixture(scope="session")
