@@ -93,7 +93,7 @@ def test_closing_from_a_signal_handler_cancels_the_call(tiny, monkeypatch):
 
 def test_closing_frees_the_networks(tiny, monkeypatch):
     engines, run = weakref.WeakSet(), Engine.__call__
-    monkeypatch.setattr(Engine, "__call__", lambda e, x: engines.add(e._module) or run(e, x))
+    monkeypatch.setattr(Engine, "__call__", lambda e, x: engines.add(e._run) or run(e, x))
     scan = tiny.start_scan(1500, 1500)
     scan.add_tile(IMAGE, 0, 0)
     scan.finish()

@@ -6,7 +6,7 @@ import json
 import logging
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,8 +17,11 @@ from numpy.typing import NDArray
 
 from fastmargin.errors import ComputeError, DeviceError, ModelError
 from fastmargin.ops.arrays import Array, to_numpy
+from fastmargin.ops.memory import return_freed_memory
 
 logger = logging.getLogger(__name__)
+
+Examples = tuple[NDArray[np.float32], NDArray[np.bool_]]  # features, and which are positive
 
 ROUNDS = 100
 _TOLERANCE = 1e-5  # between the predictors, which add the same leaves in different orders
@@ -47,15 +50,35 @@ def _xgboost_runs_on(gpu: str) -> bool:
     return bool(json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu")
 
 
-def fit_trees(
-    features: NDArray[np.float32],
-    positive: NDArray[np.bool_],
+def fit_trees(features: NDArray[np.float32], positive: NDArray[np.bool_], **options: Any) -> bytes:
+    return fit_in_parts([lambda: (features, positive)], **options)
+
+
+def fit_in_parts(
+    parts: Sequence[Callable[[], Examples]],
     *,
     threads: int,
     device: str | torch.device = "cpu",
     after_round: Callable[[], object] = lambda: None,
 ) -> bytes:
-    """The trees, in XGBoost's JSON model format, fitted on `trees_device(device)`."""
+    """The trees, in XGBoost's JSON model format, fitted on `trees_device(device)`.
+
+    Each part is made when XGBoost asks for it, a few times over, so only one exists at once.
+    """
+
+    class Parts(xgboost.DataIter):
+        given = 0
+
+        def next(self, input_data: Callable[..., None]) -> bool:
+            if self.given == len(parts):
+                return False
+            features, positive = parts[self.given]()
+            input_data(data=_finite(features), label=positive)
+            self.given += 1
+            return True
+
+        def reset(self) -> None:
+            self.given = 0
 
     class Progress(xgboost.callback.TrainingCallback):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
@@ -64,7 +87,13 @@ def fit_trees(
 
     where = trees_device(device)
     # Binned on the host, so that both devices choose among the same splits.
-    binned = xgboost.QuantileDMatrix(_finite(features), positive, nthread=threads)
+    edges = None
+    if len(parts) > 1:  # a sample sets the bins' edges: sketching every row would take gigabytes
+        sample = np.concatenate([part()[0][:: len(parts)].copy() for part in parts])
+        edges = xgboost.QuantileDMatrix(_finite(sample), nthread=threads)
+        del sample
+        return_freed_memory()
+    binned = xgboost.QuantileDMatrix(Parts(), ref=edges, nthread=threads)
     options = {"objective": "binary:logistic", "nthread": threads, "device": where}
     try:
         booster = xgboost.train(options, binned, ROUNDS, callbacks=[Progress()])

@@ -42,7 +42,7 @@ def test_a_fold_says_what_a_model_trained_without_it_says(found, lab, options, t
 def test_a_repeat_is_exact_and_needs_no_network_or_fitting(found, lab, options, monkeypatch):
     assert fm.duv.evaluate(lab, folds=3, **options | {"cache": False}).to_dict() == found.to_dict()
     monkeypatch.setattr(extraction, "open_backend", None)
-    monkeypatch.setattr(trees, "fit_trees", None)
+    monkeypatch.setattr(trees, "fit_in_parts", None)
     assert fm.duv.evaluate(lab, folds=3, **options).to_dict() == found.to_dict()
 
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import fastmargin as fm
-from fastmargin.duv.study import extraction
+from fastmargin.duv.study import extraction, study
 from fastmargin.learning import trees
 from tests import twins
 
@@ -49,15 +49,16 @@ def test_the_model_records_what_it_was_trained_on(model, cohort):
 
 
 def test_each_patch_takes_its_slides_label_in_eight_orientations(table, tiny_options, monkeypatch):
-    seen, fit = [], trees.fit_trees
-    monkeypatch.setattr(trees, "fit_trees", lambda *data, **k: seen.append(data) or fit(*data, **k))
+    seen, fit = [], trees.fit_in_parts
+    monkeypatch.setattr(trees, "fit_in_parts", lambda p, **k: seen.append(p[0]()) or fit(p, **k))
     fm.duv.train(table("b.png,malignant", "black.png,benign", "a.png,benign"), **tiny_options)
     features, malignant = seen[0]
     assert malignant.tolist() == [True] * 16 + [False] * 16
     assert len(np.unique(features, axis=0)) == 32
 
 
-def test_training_repeats_exactly_on_any_number_of_threads(cohort, tiny_options):
+def test_training_in_parts_repeats_on_any_number_of_threads(cohort, tiny_options, monkeypatch):
+    monkeypatch.setattr(study, "_PART_BYTES", 50_000)
     one, three = (
         fm.duv.train(cohort, threads=count, device="cpu", **tiny_options) for count in (1, 3)
     )

@@ -31,7 +31,7 @@ def test_a_model_survives_its_file_and_names_no_patient(oct_model, tmp_path):
     oct_model.save(tmp_path / "a.fmm")
     assert fm.oct.Model.load(tmp_path / "a.fmm") == oct_model
     assert (oct_model.training.synthetic, oct_model.training.patients) == (True, 3)
-    assert b"synthetic-1" not in oct_model._description()
+    assert b"synthetic-1" not in oct_model._members()["model.json"]
     with pytest.raises(fm.ModelError, match="of kind 'oct', not 'duv'"):
         fm.Model.load(tmp_path / "a.fmm")
     with pytest.raises(fm.ModelError, match="fastmargin oct train"):

@@ -28,7 +28,7 @@ from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import to_numpy
 
 ORIENTATIONS = 8
-_COPIES = 2.5  # of the features, at the peak: as described, as one array, and in XGBoost's bins
+_COPIES = 2  # of the features' size, at the peak: themselves, and XGBoost's bins and sketches
 
 
 @dataclass(frozen=True)

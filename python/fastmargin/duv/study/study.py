@@ -36,7 +36,7 @@ Cases: TypeAlias = NDArray[np.int64]
 File: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
 
-_SIDE_BY_SIDE_BYTES = 2**30
+_SIDE_BY_SIDE_BYTES, _PART_BYTES = 2**30, 2**27
 
 
 class Study:
@@ -221,22 +221,19 @@ class Study:
         return key_of("trees", taught, self.trees_device)
 
     def _fit(self, key: str, cases: Cases, after_round: Callable[[], object], threads: int) -> None:
-        self._trees[key] = trees.fit_trees(
-            *self._examples(cases),
+        cases = cases[[(self.patch_labels[case] != UNLABELLED).any() for case in cases]]
+        ends = np.cumsum([self.descriptions[case].features.nbytes for case in cases])
+        parts = np.split(cases, np.flatnonzero(np.diff(ends // _PART_BYTES)) + 1)
+        self._trees[key] = trees.fit_in_parts(
+            [functools.partial(self._examples, part) for part in parts],
             threads=threads,
             device=self.trees_device,
             after_round=after_round,
         )
         self.cache.put(key, {"trees": np.frombuffer(self._trees[key], np.uint8)})
 
-    def _examples(self, cases: Cases) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """Filled a slide at a time, so that the features exist no more than twice."""
-        labels = np.concatenate([self.patch_labels[case] for case in cases])
-        labels = labels[labels != UNLABELLED]
-        shape = max(self.descriptions[case].features.shape[1:] for case in cases)
-        rows, end = np.empty((len(labels), *shape), np.float32), 0
-        for case in cases:
-            if (kept := self.patch_labels[case] != UNLABELLED).any():
-                start, end = end, end + kept.sum()
-                rows[start:end] = self.descriptions[case].features[kept]
-        return rows.reshape(-1, shape[1]), (labels == 1).repeat(shape[0])
+    def _examples(self, cases: Cases) -> trees.Examples:
+        pairs = [(self.descriptions[case].features, self.patch_labels[case]) for case in cases]
+        rows = np.concatenate([features[labels != UNLABELLED] for features, labels in pairs])
+        malignant = np.concatenate([labels[labels != UNLABELLED] == 1 for _, labels in pairs])
+        return rows.reshape(-1, rows.shape[2]), malignant.repeat(rows.shape[1])
