@@ -56,10 +56,9 @@ def test_outlines_that_contradict_the_label_are_refused(cells):
 def test_outlines_teach_that_the_rest_of_a_malignant_slide_is_benign(tmp_path, options):
     healthy, tumour = (fm.duv.synthetic_specimen(512, 512, tumour=t, fill=1) for t in (0, 1))
     Image.fromarray(np.hstack([tumour, healthy])).save(tmp_path / "half.bmp")
-    Image.fromarray(healthy[:256, :384]).save(tmp_path / "healthy.bmp")
     Image.fromarray(np.uint8([[255, 0]]).repeat(64, 0).repeat(64, 1)).save(tmp_path / "mask.png")
     table = tmp_path / "labels.csv"
-    table.write_text("file,label,Tumour mask\nhalf.bmp,tumor,mask.png\nhealthy.bmp,normal,")
+    table.write_text("file,label,Tumour mask\nhalf.bmp,tumor,mask.png")
     model = fm.duv.train(table, **options)
     assert model.training.slides[0].patches == {"benign": 16, "malignant": 16}
     patches = fm.classify_wsi(tmp_path / "half.bmp", model, precision="fp32").patches

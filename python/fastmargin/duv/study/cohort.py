@@ -89,10 +89,11 @@ def read_cohort(
                     grid, _ = case.lay_grid(settings)
                 labelled.append(_label(file, grid, settings.min_overlap))
     labels = np.array([label for label, _ in labelled])
-    if missing := [label for label in CLASSES if label not in labels]:
-        raise InputError(f"{source}: no row is labelled {missing[0]}")
-    patients = number_patients([file.group for file in files])
     cells = [cells for _, cells in labelled]
+    for code, name in enumerate(CLASSES):
+        if not any(code in each for each in cells):
+            raise InputError(f"{source}: no label or outline makes a patch {name}")
+    patients = number_patients([file.group for file in files])
     return Cohort(Path(source), settings, files, cases, labels, patients, cells)
 
 
