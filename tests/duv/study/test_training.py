@@ -6,11 +6,14 @@ import huggingface_hub
 import numpy as np
 import psutil
 import pytest
+import safetensors.torch
+import timm
 from PIL import Image
 
 import fastmargin as fm
 from fastmargin.duv.study import extraction, study
 from fastmargin.learning import trees
+from fastmargin.learning.placement import seeded
 from tests import twins
 
 
@@ -127,3 +130,16 @@ def test_a_cohort_too_large_for_memory_is_refused_early(cohort, tiny_options, mo
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(total=100_000))
     with pytest.raises(fm.InputError, match="GB of memory"):
         fm.duv.train(cohort, **tiny_options)
+
+
+def test_a_transformer_of_another_input_size_serves_as_the_feature_network(
+    table, tiny_options, tmp_path
+):
+    weights = tmp_path / "vit.safetensors"
+    with seeded(0):
+        safetensors.torch.save_file(timm.create_model("test_vit").state_dict(), weights)
+    options = tiny_options | {"feature_network": "test_vit", "feature_weights": weights}
+    model = fm.duv.train(table("a.png,benign", "b.png,malignant"), **options)
+    results = [fm.classify_wsi(tmp_path / f"{name}.png", model) for name in "ab"]
+    assert [result.label for result in results] == ["benign", "malignant"]
+    assert (results[0].provenance.engine, model.calibration) == ("torch", None)
