@@ -1,8 +1,10 @@
 """What several commands share."""
 
 import argparse
+import contextlib
 import json
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +22,24 @@ def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
         options = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(options)
         options.set_defaults(run=getattr(module, "run", None))
+
+
+def add_model_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+
+
+@contextlib.contextmanager
+def resumable(arguments: argparse.Namespace) -> Iterator[str]:
+    """Around training and saving a model: its checkpoints' folder, discarded only on success."""
+    from fastmargin.io.atomic import require_writable
+
+    require_writable(arguments.output, overwrite=arguments.overwrite)  # before torch is imported
+    from fastmargin.learning.checkpoints import discard
+
+    checkpoints = f"{arguments.output}.checkpoints"
+    yield checkpoints
+    discard(checkpoints)
 
 
 def add_classifier_options(parser: argparse.ArgumentParser) -> None:

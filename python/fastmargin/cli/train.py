@@ -7,8 +7,7 @@ from fastmargin.cli import common, study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    common.add_model_output(parser)
     study.add_study_options(parser)
 
 

@@ -12,8 +12,7 @@ from fastmargin.confocal.settings import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table(parser)
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    common.add_model_output(parser)
     add_settings(parser, "settings, stored in the model", Settings)
 
 

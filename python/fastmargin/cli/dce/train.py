@@ -13,23 +13,18 @@ from fastmargin.dce.settings import Preparation, Schedule, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    common.add_model_output(parser)
     add_training_options(parser)
     parser.epilog = "If it is stopped, the same command resumes from FILE.checkpoints."
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.io.atomic import require_writable
-
-    require_writable(arguments.output, overwrite=arguments.overwrite)
-    from fastmargin.learning.checkpoints import discard
+    with common.resumable(arguments) as checkpoints:
+        options = training_options(arguments)
+        model = fm.dce.train(arguments.table, checkpoints=checkpoints, **options)
+        model.save(arguments.output)
     from fastmargin.report.dce.wording import summarize_training
 
-    checkpoints = f"{arguments.output}.checkpoints"
-    model = fm.dce.train(arguments.table, checkpoints=checkpoints, **training_options(arguments))
-    model.save(arguments.output)
-    discard(checkpoints)
     say(summarize_training(model))
     common.announce("Model", arguments.output)
     return 0

@@ -10,8 +10,7 @@ from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Schedule, Setti
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    common.add_model_output(parser)
     parser.add_argument(
         "--variant",
         choices=VARIANTS,
@@ -24,17 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.io.atomic import require_writable
-
-    require_writable(arguments.output, overwrite=arguments.overwrite)
-    from fastmargin.learning.checkpoints import discard
-
-    checkpoints, options = f"{arguments.output}.checkpoints", training_options(arguments)
-    model = fm.her2.train(
-        arguments.source, variant=arguments.variant, checkpoints=checkpoints, **options
-    )
-    model.save(arguments.output)
-    discard(checkpoints)
+    with common.resumable(arguments) as checkpoints:
+        options = training_options(arguments)
+        model = fm.her2.train(
+            arguments.source, variant=arguments.variant, checkpoints=checkpoints, **options
+        )
+        model.save(arguments.output)
     describe(model, arguments.output)
     return 0
 

@@ -10,8 +10,7 @@ from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="LABELS.csv", help="columns file, mask and patient")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the .fmm to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    common.add_model_output(parser)
     parser.add_argument(
         "--start", metavar="MODEL", help=f"fine-tune this model, such as {PUBLISHED}"
     )
@@ -24,22 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.io.atomic import require_writable
-
-    require_writable(arguments.output, overwrite=arguments.overwrite)
-    from fastmargin.her2.nuclei import train_nuclei
-    from fastmargin.learning.checkpoints import discard
-    from fastmargin.report.her2.nuclei import agreement
-
-    checkpoints = f"{arguments.output}.checkpoints"
     options = {
         key: getattr(arguments, key)
         for key in ("start", "pixel_size_um", "device", "precision", "threads")
     }
     options |= given_settings(arguments, Schedule)
-    model = train_nuclei(arguments.table, checkpoints=checkpoints, **options)
-    model.save(arguments.output)
-    discard(checkpoints)
+    with common.resumable(arguments) as checkpoints:
+        from fastmargin.her2.nuclei import train_nuclei
+        from fastmargin.report.her2.nuclei import agreement
+
+        model = train_nuclei(arguments.table, checkpoints=checkpoints, **options)
+        model.save(arguments.output)
 
     training = model.training
     assert training is not None
