@@ -1,0 +1,15 @@
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
+from .measurement import Measurement as Measurement
+from .measurement import measure as measure
+from .model import PUBLISHED as PUBLISHED
+from .model import Model as Model
+from .parameters import PARAMETERS as PARAMETERS
+from .settings import Settings as Settings
+from .synthetic import synthetic_mosaic as synthetic_mosaic
+from .synthetic import synthetic_site as synthetic_site
+from .training import train as train
+from .tuning import Tuning as Tuning
+from .tuning import tune as tune
+from .verdict import Result as Result
+from .verdict import classify as classify

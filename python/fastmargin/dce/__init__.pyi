@@ -1,0 +1,14 @@
+from . import synthetic as synthetic
+from .case import Case as Case
+from .cohort import prepare as prepare
+from .demonstration import demo as demo
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
+from .model import Model as Model
+from .predictor import Predictor as Predictor
+from .predictor import predict as predict
+from .prepared import Prepared as Prepared
+from .preparing import prepare_case as prepare_case
+from .result import Result as Result
+from .settings import Preparation as Preparation
+from .training import train as train
