@@ -15,7 +15,7 @@ from fastmargin.engines.torch_state import default_modes, single_threaded_worker
 from fastmargin.errors import ComputeError, InputError
 
 # Of the convolutions, those that hand 8-bit values on. With fewer, converting costs what is gained.
-_LEAST_CODED = 0.75
+_LEAST_CODED = 0.55
 _BATCH = 2
 
 
