@@ -7,7 +7,7 @@ import torch
 
 from fastmargin import WeightsError
 from fastmargin.bench.seeded import seeded_network
-from fastmargin.duv.backends.base import importance_engine, reference_of
+from fastmargin.duv.backends.base import reference_of
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import choose
 from fastmargin.networks.backbones import feature_network, importance_network
@@ -36,7 +36,7 @@ def test_closed_form_grad_cam_equals_the_backward_pass(name, seeded_densenet169,
     backward.get_target_width_height = lambda _: (7, 7)
     expected = backward(overview.permute(0, 3, 1, 2), targets=None)[0]
 
-    engine = importance_engine(weights, choose("auto", "auto", "auto"))
+    engine = Engine(reference_of(importance_network(weights)), choose("auto", "auto", "fp32"))
     heat = engine(overview.to(engine.plan.device))[0].cpu().numpy()
     assert np.abs((heat - heat.min()) / np.ptp(heat) - expected).max() < 1e-4
 

@@ -72,6 +72,7 @@ class Classifier:
             gpu_memory_mb,
             exact=precision == "auto",
             calibration=self.model.calibration,
+            keep=True,
         )
         self._lender = Lender(backend)
         error = _feature_error(self.model, backend) if precision == "auto" else 0

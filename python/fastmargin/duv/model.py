@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from fastmargin.duv.appearance import Appearance
 from fastmargin.duv.settings import Settings
@@ -13,9 +13,7 @@ from fastmargin.engines.calibration import Calibration
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
 from fastmargin.io.stored_model import StoredModel
-
-if TYPE_CHECKING:  # it imports torch, which reading a model's file does not need
-    from fastmargin.networks.weights import Weights
+from fastmargin.networks.weights import Weights, read_weights_file
 
 _LEAST_AGREEMENT, _LEAST_COMPARED = 0.97, 100
 
@@ -105,8 +103,6 @@ class Model(_Description, StoredModel):
 
     def with_weights(self, *files: str | os.PathLike[str]) -> Self:
         """This model carrying these copies of its networks' weights, so that none is fetched."""
-        from fastmargin.networks.weights import read_weights_file
-
         carried = dict(self.weights)
         for file in files:
             data = read_weights_file(file)
@@ -121,11 +117,12 @@ class Model(_Description, StoredModel):
         carried = {weights.sha256: weights.data for weights in self.networks()}
         return dataclasses.replace(self, weights=carried)
 
-    def networks(self) -> tuple["Weights", "Weights"]:
-        """The weights of the feature and importance networks, fetched if they are not carried."""
+    def networks(self) -> tuple[Weights, Weights]:
+        """The weights of the feature and importance networks."""
+        features, importance = self.feature_sha256, self.importance_sha256
         return (
-            self._weights(self.settings.feature_network, self.feature_sha256),
-            self._weights(self.settings.importance_network, self.importance_sha256),
+            Weights(self.settings.feature_network, features, self.weights.get(features)),
+            Weights(self.settings.importance_network, importance, self.weights.get(importance)),
         )
 
     @classmethod
@@ -143,18 +140,6 @@ class Model(_Description, StoredModel):
             calibration=calibration,
             weights=weights,
         )
-
-    def _weights(self, name: str, sha256: str) -> "Weights":
-        from fastmargin.networks.weights import Weights
-
-        carried = self.weights.get(sha256)
-        weights = Weights.published(name) if carried is None else Weights.of_bytes(name, carried)
-        if weights.sha256 != sha256:
-            raise ModelError(
-                f"the model was trained with other weights of {name} (SHA-256 {sha256[:12]}, not "
-                f"{weights.sha256[:12]}); give the original with --weights or Model.with_weights"
-            )
-        return weights
 
     def _members(self) -> dict[str, bytes]:
         names = [described.name for described in dataclasses.fields(_Description)]

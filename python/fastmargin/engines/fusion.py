@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from timm.layers import BatchNormAct2d
 from torch import fx, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
@@ -90,6 +89,8 @@ class _Rewrite:
             self._bypass(node)
 
     def split_norm_act(self, node: fx.Node) -> None:
+        from timm.layers import BatchNormAct2d  # a kept network starts without timm
+
         norm = self._module(node)
         if type(norm) is not BatchNormAct2d or not norm.track_running_stats:
             return

@@ -1,12 +1,12 @@
-"""timm's networks, in float32 on the CPU, ready for an engine."""
+"""timm's networks, in float32 on the CPU. It takes a second to import, so only when needed."""
 
 import contextlib
+import importlib.metadata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import safetensors.torch
-import timm
 import torch
 from torch import nn
 
@@ -47,7 +47,11 @@ def importance_network(weights: Weights) -> Network:
 
 
 def versions() -> dict[str, str]:
-    return {module.__name__: str(module.__version__) for module in (fastmargin, torch, timm)}
+    return {
+        "fastmargin": fastmargin.__version__,
+        "torch": str(torch.__version__),
+        "timm": importlib.metadata.version("timm"),
+    }
 
 
 def _network(weights: Weights, module: nn.Module) -> Network:
@@ -86,6 +90,8 @@ def _load(weights: Weights, *, with_classifier: bool) -> nn.Module:
 
 
 def _create(name: str, classes: int) -> nn.Module:
+    import timm
+
     # On the meta device nothing is initialised, which is quick and spares the caller's generator.
     module: nn.Module
     with contextlib.suppress(RuntimeError), torch.device("meta"):  # some read values as they build

@@ -5,12 +5,14 @@ import os
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import huggingface_hub
-import timm.models
 
-from fastmargin.errors import WeightsError
+from fastmargin.errors import ModelError, WeightsError
+
+if TYPE_CHECKING:
+    from timm.models import PretrainedCfg
 
 MAX_BYTES = 4 * 2**30
 _HUB_FILE = "model.safetensors"
@@ -20,29 +22,28 @@ _hub_lock = threading.Lock()
 @dataclass(frozen=True)
 class Weights:
     name: str  # timm's, with its tag
-    data: bytes = field(repr=False)  # a safetensors file
-    sha256: str
+    sha256: str  # of a safetensors file
+    carried: bytes | None = field(default=None, repr=False)  # that file, unless it is published
+
+    @property
+    def data(self) -> bytes:
+        """The file, fetched if it is not carried."""
+        data = _published(self.name) if self.carried is None else self.carried
+        if (found := hashlib.sha256(data).hexdigest()) != self.sha256:
+            raise ModelError(
+                f"the model was trained with other weights of {self.name} (SHA-256 "
+                f"{self.sha256[:12]}, not {found[:12]}); give the original with "
+                "--weights or Model.with_weights"
+            )
+        return data
 
     @classmethod
     def of_bytes(cls, name: str, data: bytes) -> Self:
-        return cls(full_name(name), data, hashlib.sha256(data).hexdigest())
+        return cls(full_name(name), hashlib.sha256(data).hexdigest(), data)
 
     @classmethod
     def published(cls, name: str) -> Self:
-        """From the Hugging Face cache. The hub is asked only if they are not there."""
-        repository = config(name).hf_hub_id
-        if not repository and config(name).url:
-            raise WeightsError(
-                f"timm publishes {name} only as a pickle, which is never read here. Convert it "
-                'once, and give that file (--weights): python -c "import timm, safetensors.torch '
-                f"as s; s.save_model(timm.create_model('{name}', pretrained=True), "
-                "'weights.safetensors')\""
-            )
-        if not repository:
-            raise WeightsError(f"timm publishes no weights for {name}; give a weights file")
-        cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
-        file = cached if isinstance(cached, str) else _download(name, repository)
-        return cls.of_bytes(name, read_weights_file(file))
+        return cls.of_bytes(name, _published(name))
 
     @classmethod
     def initial(cls, name: str, file: str | os.PathLike[str] | None) -> Self:
@@ -59,7 +60,9 @@ def read_weights_file(file: str | os.PathLike[str]) -> bytes:
         raise WeightsError(f"{file}: cannot read the weights: {error.strerror}") from error
 
 
-def config(name: str) -> timm.models.PretrainedCfg:
+def config(name: str) -> "PretrainedCfg":
+    import timm
+
     # timm reads "hf-hub:" and "local-dir:" names as places to load from. A name may come from a
     # model file, so only those in timm's own registry pass.
     try:
@@ -75,6 +78,23 @@ def full_name(name: str) -> str:
     """With the tag spelt out, since timm's default tag for an architecture may change."""
     tag = config(name).tag
     return name if "." in name or not tag else f"{name}.{tag}"
+
+
+def _published(name: str) -> bytes:
+    """From the Hugging Face cache. The hub is asked only if they are not there."""
+    repository = config(name).hf_hub_id
+    if not repository and config(name).url:
+        raise WeightsError(
+            f"timm publishes {name} only as a pickle, which is never read here. Convert it "
+            'once, and give that file (--weights): python -c "import timm, safetensors.torch '
+            f"as s; s.save_model(timm.create_model('{name}', pretrained=True), "
+            "'weights.safetensors')\""
+        )
+    if not repository:
+        raise WeightsError(f"timm publishes no weights for {name}; give a weights file")
+    cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
+    file = cached if isinstance(cached, str) else _download(name, repository)
+    return read_weights_file(file)
 
 
 def _download(name: str, repository: str) -> str:

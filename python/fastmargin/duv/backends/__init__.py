@@ -34,10 +34,12 @@ def open_backend(
     *,
     exact: bool = False,
     calibration: Calibration | None = None,
+    keep: bool = False,
 ) -> Backend:
     """Warm and checked when it returns. `threads` defaults to torch's own count.
 
     With `exact` it can also start runs in fp32. Its own `plan` says how the features are made.
+    With `keep`, the CPU's networks go through the cache.
     """
     count = thread_count(threads)
     memory_bytes = None
@@ -46,7 +48,7 @@ def open_backend(
     with device_errors():
         if plan.device.type == "cpu":
             return CpuBackend(
-                plan, count, features, importance, exact=exact, calibration=calibration
+                plan, count, features, importance, exact=exact, calibration=calibration, keep=keep
             )
         return CudaBackend(
             plan, count, features, importance, memory_bytes, exact=exact, calibration=calibration

@@ -18,8 +18,7 @@ from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.errors import CancelledError
 from fastmargin.io.slides.base import Band, Slide, Threads
-from fastmargin.networks.backbones import Network, importance_network
-from fastmargin.networks.weights import Weights
+from fastmargin.networks.backbones import Network
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.images import ChannelOrder
 from fastmargin.ops.scanning import Scan
@@ -153,8 +152,3 @@ class Backend(ABC):
 
 def reference_of(network: Network) -> Reference:
     return Reference(network.name, network.module, network.side, network.mean, network.std)
-
-
-def importance_engine(weights: Weights, plan: Plan) -> Engine:
-    # Always fp32: rounding can change the top class, and with it the whole map.
-    return Engine(reference_of(importance_network(weights)), plan.in_fp32())

@@ -13,11 +13,12 @@ from fastmargin.duv.backends import base
 from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Window
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
+from fastmargin.engines.kept import KeptNetwork
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.runner import batches
 from fastmargin.engines.torch_state import single_threaded_workers
 from fastmargin.io.slides.base import Workers
-from fastmargin.networks.backbones import feature_network
+from fastmargin.networks.backbones import Network, feature_network, importance_network
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import gpu_index, to_numpy
 
@@ -34,21 +35,27 @@ class CpuBackend(Backend):
         *,
         exact: bool = False,
         calibration: Calibration | None = None,
+        keep: bool = False,
     ) -> None:
         self.threads = threads
         self.workers = single_threaded_workers(threads)
         self.decoders = Workers(self.workers, threads)
-        submit = self.workers.submit
+
+        def network(build: Callable[[Weights], Network], weights: Weights) -> KeptNetwork:
+            identity = (build.__name__, weights.name, weights.sha256) if keep else None
+            return KeptNetwork(identity, lambda: base.reference_of(build(weights)))
+
+        def start(network: KeptNetwork, plan: Plan, batch: int) -> futures.Future[Engine]:
+            return self.workers.submit(lambda: _warm(Engine(network, plan, calibration), batch))
+
         try:
-            loaded = submit(lambda: base.reference_of(feature_network(features)))
+            embedder = network(feature_network, features)
+            embedding = rechecking = start(embedder, plan, BATCH)
             if importance is not None:
-                explaining = submit(lambda: _warm(base.importance_engine(importance, plan), 1))
-            reference = loaded.result()
-            embedding = rechecking = submit(
-                lambda: _warm(Engine(reference, plan, calibration), BATCH)
-            )
+                # Always fp32: rounding can change the top class, and with it the whole map.
+                explaining = start(network(importance_network, importance), plan.in_fp32(), 1)
             if exact and plan.precision != "fp32":
-                rechecking = submit(lambda: _warm(Engine(reference, plan.in_fp32()), 1))
+                rechecking = start(embedder, plan.in_fp32(), 1)
             self.features, self.exact = embedding.result(), rechecking.result()
             if importance is not None:
                 self.importance = explaining.result()
