@@ -5,17 +5,17 @@ ordered rightly or that cuDNN accepts a call: the tests marked `gpu` do.
 """
 
 import contextlib
+import itertools
 
 import torch
 
 from fastmargin.duv.backends import cuda
+from fastmargin.engines import graphs
 
 
 class Stream:
-    cuda_stream = 1
-
-    def __init__(self, *_, **__):
-        self.events = []
+    def __init__(self, handle):
+        self.cuda_stream, self.events = handle, []
 
     def wait_stream(self, other): ...
 
@@ -50,6 +50,7 @@ class Event:
 
 def conv_add_relu(images, weight, residual, alpha, bias, stride, padding, dilation, groups):
     out = torch.conv2d(images, weight, bias, stride, padding, dilation, groups)
+    assert not torch.is_tensor(residual) or residual.shape == out.shape
     return (out + alpha * residual).relu()
 
 
@@ -57,10 +58,13 @@ def install(monkeypatch):
     def nothing(*_, **__):
         return contextlib.nullcontext()
 
+    pools = {0: itertools.cycle(range(100, 132)), -1: itertools.cycle(range(200, 232))}
+    monkeypatch.setattr(graphs, "_stream_owners", type(graphs._stream_owners)())
     for name, stand_in in {
-        "Stream": Stream,
+        "Stream": lambda priority=0: Stream(next(pools[priority])),
         "Event": Event,
-        "current_stream": Stream,
+        "current_stream": lambda device=None: Stream(1),
+        "empty_cache": nothing,
         "device": nothing,
         "stream": nothing,
         "graph_pool_handle": nothing,

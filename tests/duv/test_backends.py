@@ -2,7 +2,9 @@
 
 import contextlib
 import threading
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from fastmargin import Classifier, DeviceError, LiveScan, ops
+from fastmargin import Classifier, DeviceError, LiveScan, open_slide, ops
 from fastmargin.bench.seeded import write_seeded_weights
 from fastmargin.duv import Settings, synthetic_specimen
 from fastmargin.duv.assessment import Assessment
@@ -224,3 +226,45 @@ def test_a_live_scan_with_rescans_runs_on_the_gpu_backend(on_cpu, on_gpu):
     assert_array_equal(results[0].x, results[1].x)
     assert_allclose(results[0].probability, results[1].probability, atol=1e-4)
     assert_allclose(results[0].importance, results[1].importance, atol=1e-3)
+
+
+@pytest.mark.parametrize("late", ["upload", "scan", "gather", "features", "importance"])
+def test_no_stage_outruns_a_late_one(on_cpu, on_gpu, monkeypatch, late):
+    queue = cuda.CudaRun._on
+
+    @contextlib.contextmanager
+    def after_a_delay(run, stream, stage):
+        with queue(run, stream, stage) as end:
+            if stage == late and on_gpu.plan.device.type == "cuda":
+                torch.cuda._sleep(20_000_000)
+            yield end
+
+    monkeypatch.setattr(cuda.CudaRun, "_on", after_a_delay)
+    monkeypatch.setattr(cuda, "WINDOW_BYTES", 100_000)
+    image, settings = synthetic_specimen(300, 400, tumour=0.4, fill=1), Settings(patch_size=100)
+    found, expected = (features_of(image, each, settings) for each in (on_gpu, on_cpu))
+    assert_allclose(found[1], expected[1], atol=1e-4)
+    assert_allclose(found[2].heat, expected[2].heat, rtol=1e-3, atol=1e-5)
+
+
+def test_jpeg_files_are_decoded_one_at_a_time(on_gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(nvjpeg, "LEAST_PIXELS", 0)
+    Image.fromarray(synthetic_specimen(300, 400)).save(path := tmp_path / "slide.jpg")
+    decode, inside, company = nvjpeg._nvjpeg, [], []
+
+    def slowly(data, device):
+        inside.append(data)
+        time.sleep(0.03)
+        company.append(len(inside))
+        return decode(inside.pop(), device)
+
+    def first_band(_):
+        job = types.SimpleNamespace(loosely_decoded=threading.Event())
+        with open_slide(path) as slide:
+            return next(on_gpu.bands(slide, job)).pixels
+
+    monkeypatch.setattr(nvjpeg, "_nvjpeg", slowly)
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(first_band, range(3))
+    assert company == [1, 1, 1]
+    assert all(torch.equal(first, each) for each in others)

@@ -2,7 +2,9 @@
 
 import bisect
 import contextlib
+import gc
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -10,8 +12,11 @@ from torch import Tensor
 
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.torch_state import default_modes, tuned_cudnn
+from fastmargin.errors import DeviceError
 
 _capture_lock = threading.Lock()  # torch allows one graph capture at a time in a process
+_POOLED_STREAMS = 32  # torch has this many of each priority on a GPU, and hands them out in turn
+_stream_owners: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
 
 @contextlib.contextmanager
@@ -19,6 +24,21 @@ def building(device: torch.device) -> Iterator[None]:
     """Around the making of replays."""
     with _capture_lock, default_modes(), torch.cuda.device(device):
         yield
+
+
+def own_stream(owner: object, *, urgent: bool = False) -> torch.cuda.Stream:
+    """One that no other owner gets while this one lives. Call it while `building`.
+
+    A capture on a shared stream would swallow the work that another thread queues there.
+    """
+    for _ in range(2):
+        for _ in range(_POOLED_STREAMS):
+            stream = torch.cuda.Stream(priority=-1 if urgent else 0)
+            if stream.cuda_stream not in _stream_owners:
+                _stream_owners[stream.cuda_stream] = owner
+                return stream
+        gc.collect()
+    raise DeviceError("too many models are open on this GPU; close some, or share one")
 
 
 class Replay:
@@ -58,7 +78,10 @@ class Replay:
         graph = torch.cuda.CUDAGraph()
         for _ in range(2):  # cuDNN's search and the loading of kernels cannot be captured
             engine(images)
-        with torch.cuda.graph(graph, self._pool, self.stream, capture_error_mode="thread_local"):
+        with (
+            _no_collection(),
+            torch.cuda.graph(graph, self._pool, self.stream, capture_error_mode="thread_local"),
+        ):
             out = engine(images)
 
         def replay() -> Tensor:
@@ -66,3 +89,15 @@ class Replay:
             return out
 
         return replay
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Destroying an old graph, as the garbage collector may, breaks a capture in that thread."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -65,11 +65,12 @@ class OneDnnConv(FusedConv):
 class CudnnConv(FusedConv):
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
         rest = (self.bias, self.stride, self.padding, self.dilation, self.groups)
-        if residual is not None:
-            return torch.cudnn_convolution_add_relu(images, self.weight, residual, 1, *rest)
-        if self.relu:
+        # torch does not check the residual's shape, and cuDNN would read past a broadcast one.
+        if not self.relu or (residual is not None and residual.shape[2:] == (1, 1)):
+            return super().forward(images, residual)
+        if residual is None:
             return torch.cudnn_convolution_relu(images, self.weight, *rest)
-        return super().forward(images)
+        return torch.cudnn_convolution_add_relu(images, self.weight, residual, 1, *rest)
 
 
 class ReluMaxPool(nn.Module):

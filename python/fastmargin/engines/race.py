@@ -10,7 +10,7 @@ import torch
 from fastmargin.engines import compiled
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
-from fastmargin.engines.graphs import Replay, building
+from fastmargin.engines.graphs import Replay, building, own_stream
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.errors import ComputeError, DeviceError
@@ -41,7 +41,7 @@ def race(
         try:
             with building(plan.device):
                 engine = Engine(reference, each, calibration, batch)
-                seconds = _time(Replay(engine, sizes, torch.cuda.Stream(), search=True))
+                seconds = _time(Replay(engine, sizes, own_stream(engine), search=True))
         except (DeviceError, ComputeError) as error:
             entry.discard()
             figures[each] = None, None, str(error)

@@ -21,7 +21,7 @@ from fastmargin.duv.backends.base import Backend, Ids, Job, PendingScan, Run, Wi
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.compiled import fastest
 from fastmargin.engines.engine import Engine, dtype_of
-from fastmargin.engines.graphs import Replay, building
+from fastmargin.engines.graphs import Replay, building, own_stream
 from fastmargin.engines.kernel_check import check_kernels
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
@@ -56,9 +56,11 @@ class CudaBackend(Backend):
     ) -> None:
         self.threads = self.decoders = threads
         self._turn = threading.Lock()  # runs share the graphs' input
+        self._decoders_turn = threading.Lock()
         self._has_memory_limit = memory_bytes is not None
         with building(plan.device):
             check_kernels(plan.device)
+            torch.cuda.empty_cache()  # a capture would, and so hide as much of what we take
             reserved_before = torch.cuda.memory_reserved()
             reference = base.reference_of(feature_network(features))
             needs_twin = exact and plan.precision != "fp32"
@@ -82,14 +84,14 @@ class CudaBackend(Backend):
                 outside_torch += engine.bytes_outside_torch
                 return Replay(engine, sizes, stream, search=search)
 
-            self.upload = torch.cuda.Stream(priority=-1)
-            self.embed = self.exact = replay(reference, plan, sizes, torch.cuda.Stream())
+            self.upload, self._decoder = own_stream(self, urgent=True), own_stream(self)
+            self.embed = self.exact = replay(reference, plan, sizes, own_stream(self))
             self.features, self.plan = self.embed.engine, self.embed.engine.plan
             if needs_twin:
                 self.exact = replay(reference, plan.in_fp32(), (EXACT_BATCH,), self.embed.stream)
             self.explain: Replay | None = None
             if importance is not None:
-                urgent = torch.cuda.Stream(priority=-1)
+                urgent = own_stream(self, urgent=True)
                 self.explain = replay(explainer, plan.in_fp32(), (1,), urgent)
                 self.importance = self.explain.engine
 
@@ -112,12 +114,25 @@ class CudaBackend(Backend):
         if (
             job.loosely_decoded is not None
             and not self._has_memory_limit
-            and (image := nvjpeg.decode(slide, self.plan.device)) is not None
+            and (image := nvjpeg.decode(slide, self.plan.device, self._decoding)) is not None
         ):
             job.loosely_decoded.set()
             yield Band(0, image)
         else:
             yield from super().bands(slide, job)
+
+    @contextlib.contextmanager
+    def _decoding(self) -> Iterator[None]:
+        """A stream with nothing queued, which is left so.
+
+        nvJPEG writes its image without waiting for the stream that the memory came from. On a busy
+        one, torch would give it a block that queued work has yet to read, such as another slide.
+        """
+        with self._decoders_turn, torch.cuda.stream(self._decoder):
+            try:
+                yield
+            finally:
+                self._decoder.synchronize()
 
     def is_busy(self) -> bool:
         return self._turn.locked()

@@ -5,7 +5,9 @@ beside it, at an eighth of the size, and the GPU's pixels are used only if the t
 """
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -26,8 +28,15 @@ _MOST_SIDE, _LEAST_BLOCKS = 224, 8  # of the pictures compared, and in each of t
 _TOLERANCE = 6  # of 255; a block's mean differs where its pixels were clipped
 
 
-def decode(slide: Slide, device: torch.device) -> Tensor | None:
-    """The upright RGB image. None leaves the file, and any refusal of it, to the CPU's reader."""
+def decode(
+    slide: Slide,
+    device: torch.device,
+    alone: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Tensor | None:
+    """The upright RGB image. None leaves the file, and any refusal of it, to the CPU's reader.
+
+    All the work on the device is done inside `alone()`.
+    """
     if not LEAST_PIXELS <= slide.height * slide.width <= MOST_PIXELS:
         return None
     if (stored := slide.stored_jpeg()) is None:
@@ -35,23 +44,26 @@ def decode(slide: Slide, device: torch.device) -> Tensor | None:
     with ThreadPoolExecutor(1) as beside:
         checking = beside.submit(decode_jpeg, stored.data, 3, eighth=True)
         try:
-            image = _nvjpeg(stored.data, device).permute(1, 2, 0)
+            with alone():
+                image = _nvjpeg(stored.data, device).permute(1, 2, 0)
+                height, width, _ = image.shape
+                blocks = height // _BLOCK, width // _BLOCK
+                side = min(_MOST_SIDE, max(1, min(blocks) // _LEAST_BLOCKS))
+                seen = _summary(image, (_BLOCK * blocks[0], _BLOCK * blocks[1]), side)
+                image = _upright(image, *(stored.turn or (False, 1, 1)))
             small = checking.result()
         except (RuntimeError, ValueError) as error:
             logger.debug("leaving a JPEG file to the CPU: %s", error)
             return None
 
-    height, width, _ = image.shape
-    blocks = height // _BLOCK, width // _BLOCK
-    if small.shape[:2] != (-(-height // _BLOCK), -(-width // _BLOCK)):
-        return None
-    side = min(_MOST_SIDE, max(1, min(blocks) // _LEAST_BLOCKS))
-    seen = _summary(image, (_BLOCK * blocks[0], _BLOCK * blocks[1]), side)
-    if not np.abs(seen - _summary(small, blocks, side)).max() <= _TOLERANCE:
+    same_size = small.shape[:2] == (-(-height // _BLOCK), -(-width // _BLOCK))
+    if not (same_size and np.abs(seen - _summary(small, blocks, side)).max() <= _TOLERANCE):
         logger.debug("leaving a JPEG file to the CPU: nvJPEG's picture differs")
         return None
+    return image
 
-    transpose, *steps = stored.turn or (False, 1, 1)
+
+def _upright(image: Tensor, transpose: bool, *steps: int) -> Tensor:
     image = image.transpose(0, 1) if transpose else image
     flipped = [axis for axis, step in enumerate(steps) if step < 0]
     return image.flip(flipped) if flipped else image
