@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmargin import InputError
-from fastmargin.io import tables, workbooks
-from fastmargin.io.tables import read_table
+from fastmargin.io.tables import read_table, reading, workbooks
 
 
 @pytest.fixture
@@ -118,7 +117,7 @@ def test_another_kind_of_workbook_is_named(path, content, cause):
         read_table(path, ["x"])
 
 
-@pytest.mark.parametrize("limit", [(tables, "MAX_BYTES"), (workbooks, "MAX_UNPACKED_BYTES")])
+@pytest.mark.parametrize("limit", [(reading, "MAX_BYTES"), (workbooks, "MAX_UNPACKED_BYTES")])
 def test_a_table_past_the_limit_is_not_read(path, monkeypatch, limit):
     write_workbook(path, a=TABLE)
     monkeypatch.setattr(*limit, 10)

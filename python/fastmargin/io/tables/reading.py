@@ -1,10 +1,9 @@
-"""Tables as spreadsheets save them: CSV or xlsx."""
+"""The one way in: the header is found among titles and notes, and the rows under it are named."""
 
 import contextlib
 import csv
 import io
 import itertools
-import math
 import os
 import re
 import unicodedata
@@ -14,52 +13,15 @@ from pathlib import Path
 from typing import TypeAlias
 
 from fastmargin.errors import InputError
-from fastmargin.io.paths import find_path
+from fastmargin.io.tables.rows import Row, decimal_marks
 
 MAX_BYTES = 64 * 2**20
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 100
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_NUMBER = re.compile(r"[+-]?(?:\d+|\d*([.,])\d+|\d+\.)(?:e[+-]?\d+)?", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 
 Record: TypeAlias = tuple[int, list[str]]  # a line's number and its cells
-
-
-@dataclass(frozen=True)
-class Row:
-    table: Path
-    place: str  # as the user finds it again: "line 4"
-    cells: dict[str, str]  # by `column_name`, stripped; "" where absent
-    decimal_mark: str = "."  # "" where the table does not show it
-
-    def error(self, cause: str) -> InputError:
-        return InputError(f"{self.table}, {self.place}: {cause}")
-
-    def number(self, column: str) -> float:
-        """A finite number, with a decimal point or comma."""
-        text = unicodedata.normalize("NFKC", self.cells[column]).replace("\N{MINUS SIGN}", "-")
-        if (grouped := _GROUPED.fullmatch(text)) and not _MAYBE_THOUSANDS.fullmatch(text):
-            return float(text.replace(grouped[1], "").replace(",", "."))
-        if not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
-            raise self.error(f"{column} must be a plain number, not {text!r}")
-        if (match := _MAYBE_THOUSANDS.fullmatch(text)) and match[1] != self.decimal_mark:
-            whole = text.replace(match[1], "")
-            raise self.error(
-                f"{column} {text} could be {whole} or {value}; write {whole} or {text}0"
-            )
-        return value
-
-    def path(self, column: str) -> Path:
-        """A file or folder that exists. A relative path starts at the table's folder."""
-        if not self.cells[column]:
-            raise self.error(f"the {column} is not named")
-        try:
-            return find_path(self.table.parent, self.cells[column])
-        except InputError as error:
-            raise self.error(str(error)) from error
 
 
 def column_name(heading: str) -> str:
@@ -134,7 +96,7 @@ def _filled(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _from_workbook(table: Path, data: bytes, required: Collection[str]) -> _Body | None:
-    from fastmargin.io.workbooks import read_sheets  # openpyxl is slow to import
+    from fastmargin.io.tables.workbooks import read_sheets  # openpyxl is slow to import
 
     bodies = {}
     for title, rows in read_sheets(table).items():
@@ -178,9 +140,7 @@ def _records(table: Path, text: str, separator: str) -> Iterator[Record]:
 
 
 def _decimal_mark(records: list[Record], separator: str) -> str:
-    """The mark of the numbers that can be read only one way, which settles such as 1,250."""
-    numbers = (_NUMBER.fullmatch(cell) for _, cells in records for cell in cells)
-    marks = {n[1] for n in numbers if n and n[1] and not _MAYBE_THOUSANDS.fullmatch(n[0])}
+    marks = decimal_marks(cell for _, cells in records for cell in cells)
     if not marks and separator != ";":
         return "."
     return marks.pop() if len(marks) == 1 else ""

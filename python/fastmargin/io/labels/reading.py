@@ -1,4 +1,4 @@
-"""Labelled images, from a table or from class folders."""
+"""The one way in: every row is checked, and so are the rows against each other."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastmargin.errors import InputError
-from fastmargin.io.class_folders import read_class_folders
+from fastmargin.io.labels.class_folders import read_class_folders
 from fastmargin.io.paths import files_of
 from fastmargin.io.problems import Problems
 from fastmargin.io.spellings import Spellings, folded
