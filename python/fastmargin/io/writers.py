@@ -1,32 +1,3 @@
-"""Signs that a file is still being written. Space reserved but not yet filled reads as black."""
+from fastmargin.io.unfinished import has_unwritten_space, writers_of
 
-import contextlib
-import glob
-import os
-import re
-import stat
-from pathlib import Path
-
-
-def writers_of(path: Path) -> set[int]:
-    """The processes that have it open or mapped for writing, as far as /proc shows."""
-    target, found = path.resolve(), set()
-    for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # noqa: PTH207 (Path.glob raises)
-        with contextlib.suppress(OSError):
-            if link.readlink() == target and link.lstat().st_mode & stat.S_IWUSR:
-                found.add(int(link.parts[2]))
-    mapping = re.compile(rb"^\S+ rw.s .* " + re.escape(os.fsencode(target)) + rb"$", re.MULTILINE)
-    for maps in map(Path, glob.iglob("/proc/[0-9]*/maps")):  # noqa: PTH207
-        with contextlib.suppress(OSError):
-            if mapping.search(maps.read_bytes()):
-                found.add(int(maps.parts[2]))
-    return found
-
-
-def has_unwritten_space(path: Path, start: int = 0, end: int | None = None) -> bool:
-    """As far as the file system says. A finished file may have some, if its writer skips zeros."""
-    if not hasattr(os, "SEEK_HOLE"):
-        return False
-    with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
-        return file.seek(start, os.SEEK_HOLE) < (end or file.seek(0, os.SEEK_END))
-    return False
+__all__ = ["has_unwritten_space", "writers_of"]

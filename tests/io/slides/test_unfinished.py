@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import fastmargin as fm
-from fastmargin.io.writers import has_unwritten_space, writers_of
+from fastmargin.io.unfinished import has_unwritten_space, writers_of
 from tests.io.slides.helpers import refusal
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL.PngImagePlugin import PngImageFile
 
 from fastmargin.errors import InputError
+from fastmargin.io.common.tiff_log import logged_damage_raised
 from fastmargin.io.slides.formats import format_of, open_raster, tiff_metadata
-from fastmargin.io.slides.formats.tiff_log import logged_damage_raised
 from fastmargin.io.slides.raster import RGB, check_size
 
 COLOUR = 2**40  # added to 0xRRGGBB, which parts it from any grey level

@@ -13,7 +13,7 @@ from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.io.slides.raster import Picks, Pixels
-from fastmargin.io.writers import has_unwritten_space, writers_of
+from fastmargin.io.unfinished import has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
 
 # EXIF orientations other than upright: whether to transpose, then the steps down and across.

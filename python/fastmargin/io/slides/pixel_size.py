@@ -4,26 +4,12 @@ import math
 from numbers import Real
 
 from fastmargin.errors import InputError
+from fastmargin.io.common.units import um_per
 
 SMALLEST_UM = 0.01
 LARGEST_UM = 100.0
 # A coarser resolution tag, up to 1,200 dpi, describes a screen or a printer and not a specimen.
 LARGEST_FROM_DPI_UM = 20.0
-
-_UM_PER_UNIT = {
-    "pm": 1e-6,
-    "å": 1e-4,
-    "nm": 1e-3,
-    "um": 1.0,
-    "μm": 1.0,  # casefold() turns the micro sign into this mu
-    "\\u00b5m": 1.0,  # ImageJ writes the escape itself
-    "micron": 1.0,
-    "microns": 1.0,
-    "mm": 1e3,
-    "cm": 1e4,
-    "inch": 25_400.0,
-    "m": 1e6,
-}
 
 
 def checked_pixel_size_um(value: object) -> float:
@@ -33,11 +19,6 @@ def checked_pixel_size_um(value: object) -> float:
     raise InputError(
         f"pixel_size_um must be from {SMALLEST_UM:g} to {LARGEST_UM:g} micrometres, not {value!r}"
     )
-
-
-def um_per(unit: str) -> float:
-    """The length of a unit; NaN, which is never plausible, for an unknown one."""
-    return _UM_PER_UNIT.get(unit.casefold(), math.nan)
 
 
 def from_spacing(x: float, y: float, unit: str) -> float | None:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
 from fastmargin.io.failures import damaged
+from fastmargin.io.unfinished import has_unwritten_space
 from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, three_axes
-from fastmargin.io.writers import has_unwritten_space
 
 _MOST_WINDOWS = 256  # each holds a file descriptor, and a caller may keep them all
 

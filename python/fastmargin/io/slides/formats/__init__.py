@@ -1,11 +1,11 @@
 """One module per format, each with `open_raster(path)`, imported only when a file needs it."""
 
 import importlib
-import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fastmargin.errors import InputError
+from fastmargin.io.common import signatures
 from fastmargin.io.slides.raster import Raster
 
 # DICOM comes first because its 128-byte preamble may hold a TIFF header.
@@ -13,7 +13,7 @@ _SIGNATURES = {
     "dicom": rb".{128}DICM",
     "jpeg": rb"\xff\xd8\xff",
     "png": rb"\x89PNG",
-    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "tiff": signatures.TIFF,
     "bmp": rb"BM.{13}\0{3}",
     "czi": rb"ZISRAWFILE",
 }
@@ -31,7 +31,4 @@ def open_raster(path: Path) -> AbstractContextManager[Raster]:
 
 
 def format_of(path: Path) -> str | None:
-    with path.open("rb") as file:
-        start = file.read(132)
-    matches = (name for name, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
-    return next(matches, None)
+    return signatures.first_match(path, _SIGNATURES)

@@ -13,12 +13,12 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
+from fastmargin.io.common.tiff_log import logged_damage_raised
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
 from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
-from fastmargin.io.slides.formats.tiff_log import logged_damage_raised
 from fastmargin.io.slides.mosaic import Mosaic, Tile
 from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size
 

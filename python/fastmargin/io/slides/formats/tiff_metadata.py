@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPageSeries
 
+from fastmargin.io.common.units import um_per
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
 from fastmargin.io.slides.raster import GREY, RGB, several_images
@@ -103,10 +104,8 @@ def _ome_pixels(tiff: TiffFile, series: TiffPageSeries) -> ElementTree.Element:
 def pixel_size_um(tiff: TiffFile, series: TiffPageSeries) -> float | None:
     page = series.keyframe
     if series.kind == "ome" and "PhysicalSizeX" in (ome := _ome_pixels(tiff, series).attrib):
-        x = float(ome["PhysicalSizeX"]) * pixel_size.um_per(ome.get("PhysicalSizeXUnit", "um"))
-        y = float(ome.get("PhysicalSizeY", 0)) * pixel_size.um_per(
-            ome.get("PhysicalSizeYUnit", "um")
-        )
+        x = float(ome["PhysicalSizeX"]) * um_per(ome.get("PhysicalSizeXUnit", "um"))
+        y = float(ome.get("PhysicalSizeY", 0)) * um_per(ome.get("PhysicalSizeYUnit", "um"))
         return pixel_size.from_spacing(x, y or x, "um")
     if page.is_svs and (mpp := re.search(r"\|MPP = (\d*[.,]?\d+)", page.description)):
         size = float(mpp[1].replace(",", "."))

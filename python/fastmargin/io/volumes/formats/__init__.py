@@ -1,16 +1,15 @@
 """One module per format, each with `open_stored(path, options)`, imported when a file needs it."""
 
 import importlib
-import re
 from pathlib import Path
 
 from fastmargin.errors import InputError
-from fastmargin.io.volumes.formats.b_scans import b_scan_files
+from fastmargin.io.common import signatures
 from fastmargin.io.volumes.options import Options
 from fastmargin.io.volumes.stored import Stored
 
 _SIGNATURES = {
-    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "tiff": signatures.TIFF,
     "npy": rb"\x93NUMPY",
     "archives": rb"PK\x03\x04",
     "hdf5": rb"(.{512})?\x89HDF\r\n",
@@ -28,8 +27,10 @@ def open_stored(path: Path, options: Options) -> Stored:
 
 def files_of_volume(path: Path) -> list[Path]:
     if path.is_dir():
+        from fastmargin.io.volumes.formats.b_scans import b_scan_files
+
         return b_scan_files(path)
-    if _signature(path) == "nrrd":
+    if signatures.first_match(path, _SIGNATURES) == "nrrd":
         from fastmargin.io.volumes.formats.nrrd import data_file
 
         return list(dict.fromkeys([path, data_file(path)]))
@@ -37,16 +38,9 @@ def files_of_volume(path: Path) -> list[Path]:
 
 
 def _format_of(path: Path) -> str:
-    if name := "b_scans" if path.is_dir() else _signature(path):
+    if name := "b_scans" if path.is_dir() else signatures.first_match(path, _SIGNATURES):
         return name
     raise InputError(
         "unsupported format: the content is not Thorlabs .oct, TIFF, NumPy, MATLAB (version 5 or "
         "later), HDF5, NRRD or single-file NIfTI"
     )
-
-
-def _signature(path: Path) -> str | None:
-    with path.open("rb") as file:
-        start = file.read(520)
-    matches = (name for name, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
-    return next(matches, None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
-from fastmargin.io.slides.pixel_size import um_per
+from fastmargin.io.common.units import um_per
 from fastmargin.io.volumes.options import Options
 from fastmargin.io.volumes.raw import raw_array
 from fastmargin.io.volumes.stored import Stored, Voxels, kept_axes

@@ -11,8 +11,8 @@ import numpy as np
 from tifffile import PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
+from fastmargin.io.common.tiff_log import logged_damage_raised
 from fastmargin.io.failures import damaged
-from fastmargin.io.slides.formats.tiff_log import logged_damage_raised
 from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.formats.tiff_dialects import stated
 from fastmargin.io.volumes.options import Options

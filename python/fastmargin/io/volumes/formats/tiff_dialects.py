@@ -9,7 +9,7 @@ from defusedxml import ElementTree
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
-from fastmargin.io.slides.pixel_size import um_per
+from fastmargin.io.common.units import um_per
 from fastmargin.io.volumes.base import Scale
 from fastmargin.io.volumes.options import checked_axes, checked_scale
 from fastmargin.io.volumes.stored import Voxels

@@ -1,0 +1,1 @@
+"""What the readers of slides, volumes and masks share."""
