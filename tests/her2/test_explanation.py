@@ -85,7 +85,7 @@ def test_bad_requests_are_refused(her2_model, options, cause):
 
 def test_a_mixed_slide_shows_its_map_and_explains_its_highest_tile(her2_model, tmp_path):
     found = fm.her2.explain(synthetic_slide(("00003",)), her2_model, pixel_size_um=PIXEL_UM)
-    assert (found.result.score, found.result.reason) == (None, "mixed")
+    assert (found.result.label, found.result.reason) == ("indeterminate", "mixed")
     assert (found.tiles[0].col, found.tiles[0].target) == (4, found.result.highest)
     page = (fm.report.her2.write_report(found, tmp_path) / "report.html").read_text()
     assert "share of tissue" in page
@@ -93,4 +93,4 @@ def test_a_mixed_slide_shows_its_map_and_explains_its_highest_tile(her2_model, t
 
 def test_a_blank_slide_has_nothing_to_explain(her2_model):
     found = fm.her2.explain(synthetic_slide((".",)), her2_model, pixel_size_um=PIXEL_UM)
-    assert (found.tiles, found.to_dict()["result"]["score"]) == ((), None)
+    assert (found.tiles, found.to_dict()["result"]["label"]) == ((), "indeterminate")

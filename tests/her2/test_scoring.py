@@ -63,7 +63,10 @@ def test_high_tiles_are_never_averaged_away(scorer, most, where, rest, score, sa
     classes[where] = rest
     result = with_classes(scorer, classes)
     saved = result.to_dict()
-    assert (saved["score"], saved["reason"]) == (score, None if score else "mixed")
+    assert (saved["label"], saved["reason"]) == (
+        score or "indeterminate",
+        None if score else "mixed",
+    )
     assert (saved["most_probable"], saved["highest"]) == (
         result.classes[most],
         result.classes[rest],
@@ -74,7 +77,7 @@ def test_high_tiles_are_never_averaged_away(scorer, most, where, rest, score, sa
 @pytest.mark.parametrize("colour", [(30, 60, 160), (40, 130, 90), (165, 172, 205), (150,) * 3])
 def test_ink_haematoxylin_alone_and_gray_have_no_score(scorer, colour):
     result = scorer.score(tinted(synthetic_tile(2, 0), colour), pixel_size_um=PIXEL_UM)
-    assert (result.score, result.reason) == (None, "no_tissue")
+    assert (result.label, result.reason) == ("indeterminate", "no_tissue")
 
 
 def test_ihc_is_refused_though_its_counterstain_is_purple_but_a_brown_rim_is_not(scorer):
@@ -128,7 +131,7 @@ def test_a_blank_slide_has_no_score(scorer, colour):
     grain = np.random.default_rng(0).normal(0, 4, (300, 600, 3))
     result = scorer.score((grain + colour).clip(0, 255).astype(np.uint8), pixel_size_um=PIXEL_UM)
     saved = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    assert (saved["score"], saved["reason"]) == (None, "no_tissue")
+    assert (saved["label"], saved["reason"]) == ("indeterminate", "no_tissue")
     assert set(saved["probabilities"].values()) == set(saved["shares"].values()) == {None}
     assert "NO SCORE" in fm.report.her2.summarize(result)
 

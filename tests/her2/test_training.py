@@ -64,13 +64,13 @@ def test_augmentation_shifts_by_a_fifth_and_flips_only_vertically():
 
 
 def test_no_patient_is_in_two_of_training_validation_and_testing(her2_table, quick, monkeypatch):
-    seen, fit = [], training.Trainer.fit
+    seen, fit = [], training.FineTuning.fit
 
     def noting(self, cohort, examples, split, title):
         seen.append([{cohort.files[k].patient for k in each} for each in (split.train, split.test)])
         return fit(self, cohort, examples, split, title)
 
-    monkeypatch.setattr(training.Trainer, "fit", noting)
+    monkeypatch.setattr(training.FineTuning, "fit", noting)
     found = fm.her2.evaluate(her2_table, folds=2, **quick)
     assert len({image.file for image in found.images}) == len(found.images) == 32
     for fold, (trained, stopped) in enumerate(seen):

@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from fastmargin.confocal import outlines
 from fastmargin.confocal.image import check_geometry, field_grid
 from fastmargin.confocal.measurement import Site, measure
@@ -19,6 +17,7 @@ from fastmargin.io.labels import BENIGN_OR_MALIGNANT, LabelledFile, read_labels
 from fastmargin.io.problems import Problems
 from fastmargin.io.slides import open_channel
 from fastmargin.io.tables import Row
+from fastmargin.learning.progress import bar
 
 MAX_SITES = 10_000
 # Were such a column passed over, its sites would be measured in another way than the table says.
@@ -84,7 +83,7 @@ def measure_entries(
     channel: str | int | None,
     white_level: int | None,
     threads: int,
-    progress: bool,
+    progress: bool | None,
 ) -> list[Site]:
     def site_of(entry: Entry) -> Site:
         return measure(
@@ -102,8 +101,8 @@ def measure_entries(
         return list(with_progress(pool.map(site_of, entries), len(entries), progress))
 
 
-def with_progress(sites: Iterable[T], count: int, progress: bool) -> Iterable[T]:
-    shown: Iterable[T] = tqdm(sites, total=count, unit="site", disable=None if progress else True)
+def with_progress(sites: Iterable[T], count: int, progress: bool | None) -> Iterable[T]:
+    shown: Iterable[T] = bar(sites, "measuring", progress, total=count, unit="site")
     return shown
 
 

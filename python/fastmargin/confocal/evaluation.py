@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.confocal import cart, training
 from fastmargin.confocal.cohort import Entry, measure_entries, read_entries
 from fastmargin.confocal.image import thread_count
-from fastmargin.confocal.measurement import SCHEMA_VERSION, Site
+from fastmargin.confocal.measurement import Site
 from fastmargin.confocal.model import PUBLISHED
 from fastmargin.confocal.parameters import LUMEN_COUNT, STD_IND, Floats
 from fastmargin.confocal.settings import Settings
 from fastmargin.confocal.statistics import ParameterFigures, rank_parameters
 from fastmargin.confocal.tree import Node, paper_tree
 from fastmargin.confocal.verdict import Verdict, judge
+from fastmargin.io.plain import document
 from fastmargin.learning.metrics import BinaryFigures, binary_figures
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import Fold, number_patients, patient_folds
@@ -55,9 +55,8 @@ class Evaluation:
             | {"tree_alone": method.tree_alone, "by_diagnosis": method.by_diagnosis}
             for name, method in self.methods.items()
         }
-        kept = {key: getattr(self, key) for key in ("settings", "synthetic", "parameters", "tree")}
-        whole = {"schema_version": SCHEMA_VERSION, "sites": len(self.sites), "methods": methods}
-        return dict(msgspec.json.decode(msgspec.json.encode(whole | kept)))  # NaN becomes null
+        names = "settings", "synthetic", "parameters", "tree"
+        return document(self, *names, sites=len(self.sites), methods=methods)
 
 
 def evaluate(
@@ -71,7 +70,7 @@ def evaluate(
     white_level: int | None = None,
     threads: int | None = None,
     synthetic: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> Evaluation:
     """Rank the parameters and cross-validate, on a table as `train` takes it.

@@ -33,7 +33,7 @@ def train(
     white_level: int | None = None,
     threads: int | None = None,
     synthetic: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> Model:
     """Fit the pruned tree to a table of sites, measured as `measure` describes.

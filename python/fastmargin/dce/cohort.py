@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tqdm import tqdm
-
 from fastmargin.dce import preparing
 from fastmargin.dce.case import Case
 from fastmargin.dce.prepared import Prepared
@@ -20,6 +18,8 @@ from fastmargin.io.labels import LabelledFile, read_labels
 from fastmargin.io.problems import Problems
 from fastmargin.io.spellings import Spellings
 from fastmargin.io.tables import Row
+from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import is_synthetic
 from fastmargin.learning.settings import from_keywords
 
 Cache: TypeAlias = bool | str | os.PathLike[str]
@@ -68,7 +68,7 @@ def prepare(
     *,
     cache: Cache = True,
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
     **options: Any,
 ) -> list[Prepared]:
     """Check and prepare each row of a table. `train` and `evaluate` then find them in the cache.
@@ -82,13 +82,13 @@ def prepare(
 
 
 def prepare_all(
-    entries: list[Entry], how: Preparation, cache: Cache, threads: int | None, progress: bool
+    entries: list[Entry], how: Preparation, cache: Cache, threads: int | None, progress: bool | None
 ) -> list[Prepared]:
     """One `InputError` lists every case that fails. The others stay in the cache."""
     kept = ArrayCache(cache_home() / "dce" if cache is True else Path(cache) if cache else None)
     cases = []
     with Problems() as problems:
-        for entry in tqdm(entries, "preparing", unit="study", disable=None if progress else True):
+        for entry in bar(entries, "preparing", progress, unit="study"):
             try:
                 key = _key(entry, how) if cache else ""
                 if arrays := kept.get(key):
@@ -127,7 +127,7 @@ def _entry(file: LabelledFile, needs_mask: bool) -> Entry:
         case = Case(file.path, mask, cells["segment"] or None, side, centre, height, series)
     except InputError as error:
         raise row.error(str(error)) from error
-    return Entry(file, case, split, cells["synthetic"].lower() not in ("", "0", "no", "false"))
+    return Entry(file, case, split, is_synthetic(row))
 
 
 def _one_of(row: Row, column: str, known: Spellings) -> str | None:

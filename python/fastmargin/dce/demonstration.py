@@ -41,7 +41,7 @@ def demo(
     precision: str = "auto",
     engine: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
 ) -> Demo:
     """Write a cohort, then train, test and save all three models. Each file is named synthetic*."""
     plan = choose(device, engine, precision)

@@ -17,15 +17,13 @@ from fastmargin.dce.prepared import Prepared
 from fastmargin.dce.result import Result
 from fastmargin.dce.settings import NETWORKS, Preparation, Schedule, Settings
 from fastmargin.dce.splits import Split, patients_of, splits_for_evaluation
-from fastmargin.dce.training import Trainer, warn_of_doubts
+from fastmargin.dce.training import fit, warn_of_doubts
 from fastmargin.errors import InputError
-from fastmargin.io import model_file
+from fastmargin.io.plain import document
 from fastmargin.learning.curves import Curves
 from fastmargin.learning.metrics import BinaryFigures
 from fastmargin.learning.settings import from_keywords
-from fastmargin.networks.backbones import versions
-
-SCHEMA_VERSION = 1
+from fastmargin.learning.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -67,21 +65,20 @@ class Evaluation:
             | {"results": [{key: getattr(each, key) for key in kept} for each in found.results]}
             for name, found in self.networks.items()
         }
-        plain = model_file.plain(vars(self) | {"networks": networks})
-        return {"schema_version": SCHEMA_VERSION, **plain}
+        return document(self, networks=networks)
 
 
 def evaluate(
     table: str | os.PathLike[str],
     *,
-    networks: str | Sequence[str] = tuple(NETWORKS),
+    network: str | Sequence[str] = tuple(NETWORKS),
     folds: int | None = None,
     cache: Cache = True,
     checkpoints: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
     **options: Any,
 ) -> Evaluation:
     """For each network, do all that `train` does and test on the patients left out.
@@ -89,19 +86,20 @@ def evaluate(
     Without `folds` it follows the table's column split, or else takes 5 folds. The other arguments
     are as for `train`.
     """
+    network = options.pop("networks", network)
     shared, preparation, schedule = from_keywords(options, Settings, Preparation, Schedule)
-    names = [networks] if isinstance(networks, str) else networks
-    if not names or "network" in options:
-        raise InputError(f"`networks` must name one or more of {', '.join(NETWORKS)}")
+    names = [network] if isinstance(network, str) else network
+    if not names:
+        raise InputError(f"network must name one or more of {', '.join(NETWORKS)}")
     chosen = {name: dataclasses.replace(shared, network=name) for name in names}
-    trainer = Trainer(schedule, checkpoints, device, precision, threads)
+    trainer = Trainer(checkpoints, device, precision, threads, progress)
     entries = read_cases(table, for_training=True)
     splits = splits_for_evaluation(entries, folds, schedule.seed)
     cases = prepare_all(entries, preparation, cache, trainer.threads, progress)
     warn_of_doubts(entries, cases, list(chosen.values()))
 
-    study = _Study(entries, cases, splits, trainer)
-    found = {name: study.performance(settings, progress) for name, settings in chosen.items()}
+    study = _Study(entries, cases, splits, trainer, schedule)
+    found = {name: study.performance(settings) for name, settings in chosen.items()}
     scores = {name: [result.score for result in each.results] for name, each in found.items()}
     truth, patients = study.truth[study.tested], study.patients[study.tested]
     settings = vars(shared) | vars(preparation) | vars(schedule)
@@ -120,9 +118,7 @@ def evaluate(
         patients_named=entries[0].file.patient is not None,
         synthetic=any(entry.synthetic for entry in entries),
         settings={key: value for key, value in settings.items() if key != "network"},
-        device=trainer.device,
-        precision=trainer.precision,
-        versions=versions(),
+        **trainer.record(),
     )
 
 
@@ -132,21 +128,21 @@ class _Study:
     cases: list[Prepared]
     splits: list[Split]
     trainer: Trainer
+    schedule: Schedule
 
     def __post_init__(self) -> None:
         self.truth = np.array([entry.file.label == "upgraded" for entry in self.entries])
-        self.patients, self.seed = patients_of(self.entries), self.trainer.schedule.seed
+        self.patients, self.seed = patients_of(self.entries), self.schedule.seed
         self.tested = np.concatenate([split.test for split in self.splits])
 
-    def performance(self, settings: Settings, progress: bool) -> Performance:
+    def performance(self, settings: Settings) -> Performance:
         trainer, count = self.trainer, len(self.splits)
-        precision = "fp32" if trainer.precision == "fp32" else "auto"  # a GPU's engine runs fp16
         results, curves, validation = [], [], None
         for number, split in enumerate(self.splits, 1):
-            title = f"{settings.network}, fold {number} of {count}" if progress else None
-            model = trainer.fit(self.entries, self.cases, split, settings, title)
+            title = f"{settings.network}, fold {number} of {count}"
+            model = fit(trainer, self.schedule, self.entries, self.cases, split, settings, title)
             curves.append(model.training.curves)
-            with Predictor(model, trainer.device, precision, threads=trainer.threads) as warm:
+            with trainer.tester(Predictor, model) as warm:
                 results += [warm.predict_prepared(self.cases[row]) for row in split.test]
                 if count == 1:
                     seen = [warm.predict_prepared(self.cases[row]) for row in split.validation]

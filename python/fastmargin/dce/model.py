@@ -3,24 +3,17 @@
 from dataclasses import dataclass, field
 
 from fastmargin.dce.settings import Preparation, Schedule, Settings
-from fastmargin.io.network_model import NetworkModel
 from fastmargin.learning.curves import Curves
+from fastmargin.learning.network_model import NetworkModel, TrainingRecord
 
 
 @dataclass(frozen=True)
-class Training:
-    """Holds no file name or patient identifier, since models get shared."""
-
+class Training(TrainingRecord):
     schedule: Schedule
     cases: dict[str, int]  # by class, those for validation included
     left_out: int  # cases that a safeguard refused
     slice_mm: tuple[float, float]  # the least and the greatest spacing
-    curves: Curves
     detector_curves: Curves | None
-    synthetic: bool
-    device: str
-    precision: str
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

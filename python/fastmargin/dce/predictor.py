@@ -3,12 +3,13 @@
 import math
 import os
 import time
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
+from scipy.special import logit
+from torch import Tensor
 
 from fastmargin.dce import safeguards
 from fastmargin.dce.case import Case
@@ -18,33 +19,17 @@ from fastmargin.dce.prepared import Prepared
 from fastmargin.dce.preparing import prepare_case
 from fastmargin.dce.result import Evidence, Provenance, Result, Timings
 from fastmargin.dce.settings import CLASSES, NETWORKS, PHASES
-from fastmargin.engines.plan import choose
 from fastmargin.engines.reference import Reference
-from fastmargin.engines.runner import Runner
 from fastmargin.engines.torch_state import default_modes
-from fastmargin.errors import ComputeError, InputError, ModelError
-from fastmargin.networks.backbones import versions
+from fastmargin.errors import InputError
+from fastmargin.learning.checkpoints import with_weights
+from fastmargin.learning.warm import WarmClassifier
 
 
-class Predictor:
+class Predictor(WarmClassifier[Model]):
     """Warm and self-checked when made. Close it, or use it in a `with` block."""
 
-    def __init__(
-        self,
-        model: Model | str | os.PathLike[str],
-        device: str = "auto",
-        precision: str = "auto",
-        engine: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self.model, plan = Model.of(model), choose(device, engine, precision)
-        name, how = self.model.settings.network, self.model.preparation
-        self._detects, self._title = name == "detection-transfer", NETWORKS[name].title
-        side, channels = how.quarter_px if self._detects else how.region_px, PHASES - 1
-        with default_modes():
-            self._network = trained_network(self.model)
-            reference = Reference(name, self._network.encoder, side, [0] * channels, [1] * channels)
-        self._runner = Runner(reference, plan, threads)
+    MODEL = Model
 
     def predict(self, study: Case | str | os.PathLike[str], **where: Any) -> Result:
         """Of a `Case`, or of a study's path with the other fields of `Case` as keywords."""
@@ -53,7 +38,7 @@ class Predictor:
         case = study if isinstance(study, Case) else Case(study, **where)
         self._require_mask(case.mask is not None)
         started = time.perf_counter()
-        prepared = prepare_case(case, self.model.preparation, self._runner.threads)
+        prepared = prepare_case(case, self.model.preparation, self.threads)
         return self._judged(prepared, case, time.perf_counter() - started)
 
     def predict_prepared(self, case: Prepared) -> Result:
@@ -62,14 +47,18 @@ class Predictor:
         self._require_mask(case.facts.lesion is not None)
         return self._judged(case, None, 0.0)
 
-    def close(self) -> None:
-        self._runner.close()
+    def network_input(self, inputs: Tensor) -> Tensor:
+        return inputs.permute(0, 2, 3, 1)
 
-    def __enter__(self) -> Self:
-        return self
+    def _build(self) -> Reference:
+        name, how = self.model.settings.network, self.model.preparation
+        self._detects, self._title = name == "detection-transfer", NETWORKS[name].title
+        side, channels = how.quarter_px if self._detects else how.region_px, PHASES - 1
+        self._network = trained_network(self.model)
+        return Reference(name, self._network.encoder, side, [0] * channels, [1] * channels)
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _head(self, features: Tensor) -> Tensor:
+        return self._network.slice_logits(features[None])[0]
 
     def _require_mask(self, is_given: bool) -> None:
         if not is_given and not self._detects:
@@ -80,14 +69,16 @@ class Predictor:
         numbers, images = case.slices_for(settings.network), case.input_for(settings.network)
         if self._detects:
             images = np.concatenate([images, case.opposite[None]])
-        score, scores, boxes = self._scored(images, len(numbers))
+        score, scores, boxes = self._scored(images, len(numbers), exact=False)
+        if is_close := abs(logit(score) - logit(settings.threshold)) < self.slack:
+            score, scores, boxes = self._scored(images, len(numbers), exact=True)
 
         reason = safeguards.doubt_of_case(case, settings)
         if boxes is not None:
             both = boxes[[numbers.index(case.facts.centre_slice), -1]]
             reason = reason or safeguards.doubt_of_detection(case, both, settings)
         reason = reason or safeguards.doubt_of_spacing(case, model.training.slice_mm)
-        plan = self._runner.plan
+        network_s = time.perf_counter() - started
         return Result(
             label="indeterminate" if reason else CLASSES[score > settings.threshold],
             reason=reason,
@@ -96,34 +87,26 @@ class Predictor:
                 Evidence(number, scores[k], None if boxes is None else tuple(boxes[k].tolist()))
                 for k, number in enumerate(numbers)
             ),
+            rechecked=len(numbers) if is_close else 0,
             provenance=Provenance(
-                source=os.fspath(given.study) if given else None,
                 lesion=given.lesion if given else None,
-                model=model.fingerprint,
                 synthetic=model.training.synthetic,
                 settings=settings,
-                device=str(plan.device),
-                engine=plan.engine,
-                precision=plan.precision,
-                threads=self._runner.threads,
-                versions=versions(),
+                **self._provenance(os.fspath(given.study) if given else None),
             ),
-            timings=Timings(prepare_s, time.perf_counter() - started),
+            timings=Timings(prepare_s, network_s, prepare_s + network_s),
             prepared=case,
         )
 
     @default_modes()
     def _scored(
-        self, images: NDArray[np.float16], count: int
+        self, images: NDArray[np.float16], count: int, *, exact: bool
     ) -> tuple[float, list[float], NDArray[np.float32] | None]:
         """The score of the first `count` slices, the score of each, and a box in every image."""
         if not count:
             return math.nan, [], None
-        network = self._network
-        encoded = torch.from_numpy(self._runner(images, lambda x: x.permute(0, 2, 3, 1)))
-        logits = network.slice_logits(encoded[None, :count])[0]
-        if not (encoded.isfinite().all() and logits.isfinite().all()):
-            raise ComputeError("the network's output is not finite; try precision fp32")
+        network, (encoded, logits) = self._network, self.outputs(images, exact=exact)
+        logits = logits[:count]  # which no later image has a say in
         scores = logits.softmax(1)[:, 1]
         score = scores.max() if network.lstm is None else logits.mean(0).softmax(0)[1]
         boxes = network.boxes(encoded).numpy() if self._detects else None
@@ -148,8 +131,4 @@ def predict(
 def trained_network(model: Model) -> Network:
     with torch.device("meta"):
         network = Network(model.settings)
-    try:
-        network.load_state_dict(safetensors.torch.load(model.weights), assign=True)
-    except (RuntimeError, safetensors.SafetensorError) as error:
-        raise ModelError(f"the model's weights do not fit {model.settings.network}") from error
-    return network.eval().requires_grad_(False)
+    return with_weights(network, model.weights, model.settings.network)

@@ -5,9 +5,8 @@ from typing import Any
 
 from fastmargin.dce.prepared import Prepared
 from fastmargin.dce.settings import Settings
-from fastmargin.io import model_file
-
-SCHEMA_VERSION = 1
+from fastmargin.io.plain import document
+from fastmargin.learning.provenance import NetworkProvenance
 
 
 @dataclass(frozen=True)
@@ -20,23 +19,17 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Provenance:
-    source: str | None
+class Provenance(NetworkProvenance):
     lesion: str | None  # how the caller located it
-    model: str  # its fingerprint
     synthetic: bool  # it was trained on generated studies
     settings: Settings
-    device: str
-    engine: str
-    precision: str
-    threads: int
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Timings:
     prepare_s: float  # with reading
     network_s: float
+    total_s: float
 
 
 @dataclass(frozen=True)
@@ -45,12 +38,12 @@ class Result:
     reason: str | None  # why it is indeterminate
     score: float  # the probability of an upgrade; NaN where the network has no slice to take
     evidence: tuple[Evidence, ...] = field(repr=False)
+    rechecked: int  # slices run again in fp32, because the call was close
     provenance: Provenance = field(repr=False)
     timings: Timings = field(repr=False)
     prepared: Prepared = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, with null for NaN and no images."""
-        own = {key: value for key, value in vars(self).items() if key != "prepared"}
-        plain = model_file.plain(own | {"case": self.prepared.facts})
-        return {"schema_version": SCHEMA_VERSION, **plain}
+        names = "label", "reason", "score", "evidence", "rechecked", "provenance", "timings"
+        return document(self, *names, case=self.prepared.facts)

@@ -67,7 +67,7 @@ class Schedule:
     detector_epochs: int = setting(1000, int, "the most epochs of pretraining", 1, 100_000)
     detector_learning_rate: float = setting(1e-4, float, "of Adam, in pretraining", 1e-9)
     noise: float = setting(0.1, float, "deviation of the noise that augmentation adds", 0, 2)
-    seed: int = setting(0, int, "of the splits, the new weights and the augmentation", 0, 2**31 - 1)
+    seed: int = setting(0, int, "of the splits, the new weights and the augmentation", 0, 2**32 - 1)
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from fastmargin.dce.cohort import Entry
 from fastmargin.dce.settings import CLASSES
 from fastmargin.errors import InputError
-from fastmargin.learning.splits import hold_out, number_patients, patient_folds
-
-_VALIDATION_SHARE = 0.2
+from fastmargin.learning.splits import VALIDATION_SHARE, hold_out, number_patients, patient_folds
 
 Rows = NDArray[np.int64]
 
@@ -49,7 +47,7 @@ def splits_for_evaluation(entries: list[Entry], folds: int | None, seed: int) ->
 
 def _with_validation(entries: list[Entry], rows: Rows, test: Rows, seed: int) -> Split:
     labels = [entries[row].file.label for row in rows]
-    inner = hold_out(labels, patients_of(entries)[rows], _VALIDATION_SHARE, seed)
+    inner = hold_out(labels, patients_of(entries)[rows], VALIDATION_SHARE, seed)
     return Split(rows[inner.train], rows[inner.test], test)
 
 

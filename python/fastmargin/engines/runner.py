@@ -17,7 +17,7 @@ from fastmargin.engines.graphs import Replay, building
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
 from fastmargin.engines.torch_state import single_threaded_workers, thread_count
-from fastmargin.errors import DeviceError, InputError
+from fastmargin.errors import ComputeError, DeviceError, InputError
 
 # Pixels in a batch. Larger ones fall out of a core's cache, and fill a GPU no better.
 _CPU_PIXELS, _GPU_PIXELS = 4 * 224**2, 128 * 224**2
@@ -26,7 +26,11 @@ T = TypeVar("T")
 
 
 class Runner:
-    """Warm and checked when made. `plan` says how it runs. Safe from several threads."""
+    """Warm and checked when made. `plan` says how it runs. Safe from several threads.
+
+    With `or_fp32`, a network that fails its check in less runs in fp32: fine-tuning can leave one
+    too sensitive for 16 bits.
+    """
 
     def __init__(
         self,
@@ -35,25 +39,24 @@ class Runner:
         threads: int | None = None,
         *,
         calibration: Calibration | None = None,
+        or_fp32: bool = False,
     ) -> None:
         self.threads = thread_count(threads)
         self._shape = (reference.side, reference.side, len(reference.mean))
         self._output_shape = tuple(reference.expected.shape[1:])
         on_cpu = plan.device.type == "cpu"
         self._batch = max(1, (_CPU_PIXELS if on_cpu else _GPU_PIXELS) // reference.side**2)
-        self._engine = Engine(reference, plan, calibration, self._batch)
-        self.plan = self._engine.plan
         self._replay: Replay | None = None
         self._turn = threading.Lock()
         with contextlib.ExitStack() as self._held:
             workers = single_threaded_workers(self.threads if on_cpu else 1)
             self._workers = self._held.enter_context(workers)
-            if on_cpu:
-                self._workers.submit(self._engine.check, self._batch).result()
-            else:
-                with building(plan.device):
-                    sizes = sorted({max(1, self._batch // 8), self._batch})
-                    self._replay = Replay(self._engine, sizes, torch.cuda.Stream(), search=True)
+            try:
+                self._start(reference, plan, calibration)
+            except ComputeError:
+                if not or_fp32 or plan.precision == "fp32":
+                    raise
+                self._start(reference, plan.in_fp32(), None)
             self._held = self._held.pop_all()
 
     def __call__(
@@ -102,6 +105,10 @@ class Runner:
 
         return self._workers.submit(work)
 
+    def on_a_worker(self, work: Callable[[], T]) -> T:
+        """There torch has one thread and its default modes, whatever the caller's are."""
+        return self._workers.submit(work).result()
+
     def close(self) -> None:
         self._held.close()
 
@@ -110,6 +117,16 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _start(self, reference: Reference, plan: Plan, calibration: Calibration | None) -> None:
+        self._engine = Engine(reference, plan, calibration, self._batch)
+        self.plan = self._engine.plan
+        if plan.device.type == "cpu":
+            self.on_a_worker(lambda: self._engine.check(self._batch))
+        else:
+            with building(plan.device):
+                sizes = sorted({max(1, self._batch // 8), self._batch})
+                self._replay = Replay(self._engine, sizes, torch.cuda.Stream(), search=True)
 
     def _run(self, batch: Tensor, prepare: Callable[[Tensor], Tensor]) -> Tensor:
         def prepared() -> Tensor:

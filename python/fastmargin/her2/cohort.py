@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from fastmargin.errors import InputError
 from fastmargin.her2 import bci, tiles
@@ -17,6 +16,8 @@ from fastmargin.io.labels import LabelledFile, read_labels
 from fastmargin.io.problems import Problems
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.spellings import Spellings
+from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import is_synthetic
 from fastmargin.learning.splits import number_patients
 from fastmargin.ops.gather import resized_rgb
 
@@ -39,6 +40,9 @@ class Examples:
     image: NDArray[np.int64]
     weight: NDArray[np.float64]  # its area of tissue, as a share of its image's
 
+    def rows_of(self, images: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.flatnonzero(np.isin(self.image, images))
+
 
 class Cohort:
     """Checked, as far as the files' headers allow, when it is made."""
@@ -54,7 +58,7 @@ class Cohort:
         self.label = np.array([self.classes.index(file.label) for file in self.files])
         self.patients_known = self.files[0].patient is not None
         self.group = number_patients([file.group for file in self.files])
-        self.synthetic = any(file.row.cells.get("synthetic") == "1" for file in self.files)
+        self.synthetic = any(is_synthetic(file.row) for file in self.files)
 
         self._slides: list[Slide] = []
         self._pixel_sizes_um: list[float | None] = []
@@ -81,7 +85,7 @@ class Cohort:
         return layouts
 
     def examples(
-        self, images: NDArray[np.int64], settings: Settings, threads: int, *, progress: bool
+        self, images: NDArray[np.int64], settings: Settings, threads: int, *, progress: bool | None
     ) -> Examples:
         layouts = self.layouts(settings)
         pixels: list[tiles.Rgb] = []
@@ -91,7 +95,7 @@ class Cohort:
         pool = ThreadPoolExecutor(threads)
         try:
             cut = pool.map(lambda k: self._tiles(k, layouts[k], settings), images)
-            shown = tqdm(cut, "reading", len(images), disable=None if progress else True)
+            shown = bar(cut, "reading", progress, total=len(images))
             for image, (found, shares) in zip(images.tolist(), shown, strict=True):
                 stains += shares
                 areas = layouts[image].cells.areas

@@ -36,7 +36,7 @@ def demo(
     precision: str = "auto",
     engine: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
 ) -> Demo:
     """Write a cohort, train on it, and score and explain a slide. Files are named synthetic*."""
     plan = choose(device, engine, precision)

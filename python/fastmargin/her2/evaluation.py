@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import InputError
 from fastmargin.her2.cohort import Cohort, Examples
 from fastmargin.her2.figures import Figures, figures_of
@@ -17,12 +16,11 @@ from fastmargin.her2.model import Model, Training
 from fastmargin.her2.scorer import Scorer, require_like_scale
 from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Settings, of_variant
 from fastmargin.her2.tiles import stained_share
-from fastmargin.her2.training import Trainer, validation_split
-from fastmargin.io import model_file
+from fastmargin.her2.training import FineTuning, validation_split
+from fastmargin.io.plain import document
 from fastmargin.learning.splits import Fold, patient_folds
+from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.weights import full_name
-
-SCHEMA_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -54,13 +52,13 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, with null for NaN."""
-        return {"schema_version": SCHEMA_VERSION, **model_file.plain(self)}
+        return document(self)
 
 
 def evaluate(
-    source: str | os.PathLike[str],
+    table: str | os.PathLike[str],
     *,
-    variants: str | Sequence[str] = PROPOSED,
+    variant: str | Sequence[str] = PROPOSED,
     folds: int | None = None,
     classes: Sequence[str] = SCORES,
     pixel_size_um: float | None = None,
@@ -69,7 +67,7 @@ def evaluate(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
     **options: Any,
 ) -> Evaluation:
     """Train each variant, or "all", and test it on the test split or else over `folds` (5).
@@ -77,34 +75,32 @@ def evaluate(
     `weights` may be a folder of files named NETWORK.safetensors; those that it lacks are fetched.
     The other arguments are as for `train`.
     """
-    names = [variants] if isinstance(variants, str) else list(variants)
+    variant = options.pop("variants", variant)
+    names = [variant] if isinstance(variant, str) else list(variant)
     plans = {name: of_variant(name, options) for name in (VARIANTS if "all" in names else names)}
     if not plans:
-        raise InputError("variants must name at least one")
-    cohort, seed = Cohort(source, classes, pixel_size_um), next(iter(plans.values()))[1].seed
+        raise InputError("variant must name at least one")
+    cohort, seed = Cohort(table, classes, pixel_size_um), next(iter(plans.values()))[1].seed
     tests = _folds(cohort, folds, seed)
     splits = [validation_split(cohort, fold.train, seed) for fold in tests]
-    trainers = {}
+    trainer, tunings = Trainer(checkpoints, device, precision, threads, progress), {}
     for name, (settings, schedule) in plans.items():
         cohort.layouts(settings)
         file = _weights_file(weights, settings.network)
-        trainers[name] = Trainer.ready(
-            settings, schedule, file, checkpoints, device, precision, threads
-        )
+        tunings[name] = FineTuning(trainer, settings, schedule, file)
 
     trials, examples = {}, None
     images = np.union1d(cohort.train, cohort.test)
-    for name, trainer in trainers.items():
-        settings, count = trainer.settings, trainer.threads
+    for name, tuning in tunings.items():
+        settings = tuning.settings
         if examples is None or examples.pixels.shape[1] != settings.input_px:
-            examples = cohort.examples(images, settings, count, progress=progress)
+            examples = cohort.examples(images, settings, trainer.threads, progress=progress)
         found, trainings = [], []
         for number, (fold, split) in enumerate(zip(tests, splits, strict=True), 1):
             title = f"{name}, fold {number} of {len(tests)}" if len(tests) > 1 else name
-            model = trainer.fit(cohort, examples, split, title if progress else None)
+            model = tuning.fit(cohort, examples, split, title)
             trainings.append(model.training)
-            scoring = "fp32" if trainer.precision == "fp32" else "auto"  # a GPU's engine runs fp16
-            with Scorer(model, str(trainer.device), scoring, threads=count) as scorer:
+            with trainer.tester(Scorer, model) as scorer:
                 found.append(_image_probabilities(scorer, examples, fold.test))
         trials[name] = _trial(cohort, examples, tests, np.vstack(found), settings, trainings)
     design = "test_split" if len(cohort.test) else "cross_validation"
@@ -112,22 +108,23 @@ def evaluate(
 
 
 def evaluate_model(
-    source: str | os.PathLike[str],
+    table: str | os.PathLike[str],
     model: Model | str | os.PathLike[str],
     *,
     pixel_size_um: float | None = None,
     device: str = "auto",
     precision: str = "auto",
+    engine: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
 ) -> Evaluation:
     """Test a trained model on the test split, or with none on every image."""
     model = Model.of(model)
-    cohort = Cohort(source, model.classes, pixel_size_um)
-    require_like_scale(source, model, is_known=cohort.scale_known)
+    cohort = Cohort(table, model.classes, pixel_size_um)
+    require_like_scale(table, model, is_known=cohort.scale_known)
     images = cohort.test if len(cohort.test) else cohort.train
-    with Scorer(model, device, precision, threads=threads) as scorer:
-        examples = cohort.examples(images, model.settings, thread_count(threads), progress=progress)
+    with Scorer(model, device, precision, engine, threads) as scorer:
+        examples = cohort.examples(images, model.settings, scorer.threads, progress=progress)
         found = _image_probabilities(scorer, examples, images)
     tests = [Fold(images[:0], images)]
     trial = _trial(cohort, examples, tests, found, model.settings, [model.training])
@@ -155,7 +152,7 @@ def _weights_file(
 def _image_probabilities(
     scorer: Scorer, examples: Examples, images: NDArray[np.int64]
 ) -> NDArray[np.float64]:
-    rows = np.isin(examples.image, images)
+    rows = examples.rows_of(images)
     weighted = scorer.probabilities(examples.pixels[rows]) * examples.weight[rows, None]
     sums = np.zeros((len(images), weighted.shape[1]))
     np.add.at(sums, np.searchsorted(images, examples.image[rows]), weighted)
@@ -172,7 +169,7 @@ def _trial(
 ) -> Trial:
     images = np.concatenate([fold.test for fold in tests])
     figures = figures_of(cohort.label[images], probabilities, cohort.group[images], cohort.classes)
-    rows = np.flatnonzero(np.isin(examples.image, images))
+    rows = examples.rows_of(images)
     pale = sum(stained_share(examples.pixels[row]) < settings.min_tissue for row in rows)
     return Trial(figures, probabilities.tolist(), pale, settings, tuple(trainings))
 

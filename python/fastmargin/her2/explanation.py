@@ -1,13 +1,12 @@
 """Where in a tile each layer finds the evidence for a score, and the nuclei that lie there."""
 
-import contextlib
 import dataclasses
 import difflib
 import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,11 +17,11 @@ from fastmargin.engines.torch_state import exact_float32
 from fastmargin.errors import InputError
 from fastmargin.her2 import network
 from fastmargin.her2.model import Model
-from fastmargin.her2.result import SCHEMA_VERSION, Result
+from fastmargin.her2.result import Result
 from fastmargin.her2.scorer import Scorer, Source
 from fastmargin.her2.settings import Explaining
 from fastmargin.her2.tiles import Rgb, strips
-from fastmargin.io import model_file
+from fastmargin.io.plain import document
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.spellings import Spellings
 from fastmargin.learning.settings import from_keywords
@@ -98,17 +97,11 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, without the maps."""
-        whole = {
-            "schema_version": SCHEMA_VERSION,
-            "layers": self.layers,
-            "region_threshold": self.region_threshold,
-            "tiles": [tile.to_dict() for tile in self.tiles],
-            "result": self.result.to_dict(),
-        }
-        return dict(model_file.plain(whole))
+        tiles, result = [tile.to_dict() for tile in self.tiles], self.result.to_dict()
+        return document(self, "layers", "region_threshold", tiles=tiles, result=result)
 
 
-class Explainer:
+class Explainer(Scorer):
     """Checked when made. Close it, or use it in a `with` block.
 
     Args:
@@ -132,52 +125,44 @@ class Explainer:
         **options: Any,
     ) -> None:
         (self._settings,) = from_keywords(options, Explaining)
-        self.model, self._detector, self._turn = Model.of(model), nuclei, threading.Lock()
-        classes = self.model.classes
+        model, self._detector, self._turn = Model.of(model), nuclei, threading.Lock()
+        classes = model.classes
         self._target = Spellings({name: name for name in classes}).get(str(target))
         if target is not None and self._target is None:
             raise InputError(f"the target must be one of {', '.join(classes)}, not {target!r}")
         if nuclei is not None and not hasattr(nuclei, "detect"):
             raise InputError(f"nuclei must be a fastmargin.her2.NucleusDetector, not {nuclei!r}")
-        with contextlib.ExitStack() as held:
-            self._scorer = held.enter_context(
-                Scorer(self.model, device, precision, engine, threads)
-            )
-            # A network of its own, since hooks would also catch the scorer's calls.
-            self._network = network.trained_network(self.model)
-            self._layers = _named_layers(self._network.features.body, layers)
-            self._maps(np.zeros((self.model.settings.input_px,) * 2 + (3,), np.uint8), classes[0])
-            held.pop_all()
+        self._layer_names = layers
+        super().__init__(model, device, precision, engine, threads)
 
     def explain(
         self,
         image: Source,
         *,
         at: tuple[int, int] | None = None,
-        progress: bool = False,
+        progress: bool | None = None,
         **reading: Any,
     ) -> Explanation:
         """Score the image, and explain its likeliest tiles or the one `at` a row and column."""
         with open_slide(image, **reading) as slide:
-            result = self._scorer.score_slide(slide, progress=progress)
-            target = self._target or result.score or result.highest or result.classes[0]
+            result = self.score_slide(slide, progress=progress)
+            own = result.highest if result.reason else result.label
+            target = self._target or own or result.classes[0]
             places, found = self._places(result, target, at), {}
-            for row, strip in strips(slide, result.layout, self._scorer.threads) if places else ():
-                for col in (col for own, col in places if own == row):
+            for row, strip in strips(slide, result.layout, self.threads) if places else ():
+                for col in (place[1] for place in places if place[0] == row):
                     found[row, col] = self._tile(slide, result, strip, row, col, target)
                 if len(found) == len(places):
                     break
         tiles = tuple(found[place] for place in places)
         return Explanation(result, tuple(self._layers), self._settings.region_threshold, tiles)
 
-    def close(self) -> None:
-        self._scorer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _warm_up(self) -> None:
+        super()._warm_up()
+        # A network of its own, since hooks would also catch the scorer's calls.
+        self._network, side = network.trained_network(self.model), self.model.settings.input_px
+        self._layers = _named_layers(self._network.features.body, self._layer_names)
+        self._maps(np.zeros((side, side, 3), np.uint8), self.model.classes[0])
 
     def _places(
         self, result: Result, target: str, at: tuple[int, int] | None
@@ -203,7 +188,7 @@ class Explainer:
         layout, side = result.layout, self.model.settings.input_px
         source = strip[:, layout.columns(col)]
         pixels, seen = (
-            resized_rgb(source, size, slide.channel_order, self._scorer.threads)
+            resized_rgb(source, size, slide.channel_order, self.threads)
             for size in (source.shape[:2], (side, side))
         )
         maps, size_um = self._maps(seen, target), result.provenance.pixel_size_um

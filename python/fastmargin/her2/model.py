@@ -3,25 +3,17 @@
 from dataclasses import dataclass, field
 
 from fastmargin.her2.settings import Schedule, Settings
-from fastmargin.io.network_model import NetworkModel
-from fastmargin.learning.curves import Curves
+from fastmargin.learning.network_model import NetworkModel, TrainingRecord
 
 
 @dataclass(frozen=True)
-class Training:
-    """Holds no file name or patient identifier, since models get shared."""
-
+class Training(TrainingRecord):
     schedule: Schedule
     patients: int | None  # None where they are unknown, so that the split was by image
     images: dict[str, int]  # by class, those for validation included
     tiles: int
     scale_known: bool  # if not, a tile is `tile_px` of any image's own pixels
-    curves: Curves
     initial_sha256: str  # of the weights that were fine-tuned
-    synthetic: bool
-    device: str
-    precision: str
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
 
 from fastmargin.engines.torch_state import default_modes
-from fastmargin.errors import ModelError, WeightsError
+from fastmargin.errors import WeightsError
 from fastmargin.her2.model import Model
 from fastmargin.her2.settings import Settings
+from fastmargin.learning.checkpoints import with_weights
 from fastmargin.learning.placement import seeded
 from fastmargin.networks.backbones import feature_network
 from fastmargin.networks.weights import Weights, config
@@ -65,11 +65,7 @@ def trained_network(model: Model) -> Network:
     with seeded(0):  # spares the caller's generator
         body = timm.create_model(name, num_classes=0).eval()
         network = Network(body, model.settings, len(model.classes))
-    try:
-        network.load_state_dict(safetensors.torch.load(model.weights), assign=True)
-    except (RuntimeError, safetensors.SafetensorError) as error:
-        raise ModelError(f"the model's weights do not fit {name}") from error
-    return network.eval().requires_grad_(False)
+    return with_weights(network, model.weights, name)
 
 
 def mean_and_std(settings: Settings) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -11,27 +11,20 @@ from scipy import ndimage
 
 from fastmargin.her2.settings import Settings
 from fastmargin.her2.tiles import Layout, Rgb
-from fastmargin.io import model_file
+from fastmargin.io.plain import document
+from fastmargin.learning.provenance import NetworkProvenance, Timings
 
-SCHEMA_VERSION = 1
 # Either much of the upper classes withholds a lower score. Stroma would outvote a tumour.
 MIXED_SHARE, MIXED_TILES = 0.1, 9  # of the tissue; that touch
 
 
 @dataclass(frozen=True)
-class Provenance:
-    source: str | None
+class Provenance(NetworkProvenance):
     pixel_size_um: float | None
     has_unwritten_space: bool  # parts of the file read as black, and may not be
-    model: str  # its fingerprint
     synthetic: bool
     scale_known: bool  # whether the model's training images stated their pixel size
     settings: Settings
-    device: str
-    engine: str
-    precision: str
-    threads: int
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,8 +34,9 @@ class Result:
     tissue: NDArray[np.float64]  # rows × cols: a scored tile's stained share, and elsewhere 0
     tile_probabilities: NDArray[np.float32]  # rows × cols × classes; NaN where not scored
     preview: Rgb
+    rechecked: int  # tiles run again in fp32, because the call was close
     provenance: Provenance
-    seconds: float
+    timings: Timings
 
     @property
     def scored(self) -> NDArray[np.bool_]:
@@ -54,9 +48,17 @@ class Result:
         return np.where(self.scored, self.tile_probabilities.argmax(2), -1)
 
     @property
+    def label(self) -> str:
+        """The score: the most probable class, or "indeterminate" with a `reason`."""
+        return "indeterminate" if self.reason else str(self.most_probable)
+
+    @property
     def score(self) -> str | None:
-        """The most probable class. None, with a `reason`, where there is none."""
         return None if self.reason else self.most_probable
+
+    @property
+    def seconds(self) -> float:
+        return self.timings.total_s
 
     @functools.cached_property
     def reason(self) -> str | None:
@@ -94,17 +96,24 @@ class Result:
     @functools.cached_property
     def probabilities(self) -> dict[str, float]:
         """The tiles' mean, by their area of tissue."""
-        return self._mean(self.tile_probabilities)
+        return self.mean_of(self.tile_probabilities)
 
     @functools.cached_property
     def shares(self) -> dict[str, float]:
         """Of the tissue, how much lies in tiles of each class."""
-        return self._mean(self.tile_classes[..., None] == np.arange(len(self.classes)))
+        return self.mean_of(self.tile_classes[..., None] == np.arange(len(self.classes)))
 
     @property
     def tissue_mm2(self) -> float | None:
         size_um = self.provenance.pixel_size_um
         return float(self._tissue_px.sum() * (size_um / 1000) ** 2) if size_um else None
+
+    def mean_of(self, values: NDArray[Any]) -> dict[str, float]:
+        """Of rows × cols × classes, by the tiles' area of tissue."""
+        if not self.scored.any():
+            return dict.fromkeys(self.classes, math.nan)
+        means = np.average(values[self.scored], 0, self._tissue_px[self.scored])
+        return dict(zip(self.classes, means.tolist(), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, with null for NaN."""
@@ -115,30 +124,19 @@ class Result:
             "col": col,
             **dict(zip(("y", "x", "height", "width"), boxes, strict=True)),
             "tissue": self.tissue[row, col],
-            "score": np.array(self.classes)[self.tile_classes[row, col]],
+            "label": np.array(self.classes)[self.tile_classes[row, col]],
             "probabilities": self.tile_probabilities[row, col],
         }
-        names = ["score", "reason", "most_probable", "highest", "classes", "probabilities"]
-        names += ["shares", "upper_focus_tiles", "tissue_mm2", "provenance", "seconds"]
-        whole = {
-            "schema_version": SCHEMA_VERSION,
-            **{name: getattr(self, name) for name in names},
-            "size": self.layout.cells.size,
-            "grid": self.layout.cells.shape,
-            "tile_side_px": self.layout.side_px,
-            "tiles": {name: values.tolist() for name, values in columns.items()},
-        }
-        return dict(model_file.plain(whole))
+        names = ["label", "reason", "most_probable", "highest", "classes", "probabilities"]
+        names += ["shares", "upper_focus_tiles", "tissue_mm2", "rechecked", "provenance", "timings"]
+        cells, side = self.layout.cells, self.layout.side_px
+        return document(
+            self, *names, size=cells.size, grid=cells.shape, tile_side_px=side, tiles=columns
+        )
 
     def __repr__(self) -> str:
-        return f"Result(score={self.score!r}, reason={self.reason!r}, tiles={self.scored.sum()})"
+        return f"Result(label={self.label!r}, reason={self.reason!r}, tiles={self.scored.sum()})"
 
     @property
     def _tissue_px(self) -> NDArray[np.float64]:
         return self.tissue * self.layout.cells.areas
-
-    def _mean(self, values: NDArray[Any]) -> dict[str, float]:
-        if not self.scored.any():
-            return dict.fromkeys(self.classes, math.nan)
-        means = np.average(values[self.scored], 0, self._tissue_px[self.scored])
-        return dict(zip(self.classes, means.tolist(), strict=True))

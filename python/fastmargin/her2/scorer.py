@@ -1,26 +1,26 @@
 """A model on an engine, and slides through it."""
 
+import dataclasses
 import itertools
 import os
 import time
 from collections.abc import Iterator
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
+from scipy.special import expit, logit
+from torch import Tensor
 
-from fastmargin.engines.plan import choose
 from fastmargin.engines.reference import Reference
-from fastmargin.engines.runner import Runner
-from fastmargin.engines.torch_state import default_modes, exact_float32
-from fastmargin.errors import ComputeError, InputError
+from fastmargin.errors import InputError
 from fastmargin.her2 import bci, network, tiles
 from fastmargin.her2.model import Model
 from fastmargin.her2.result import Provenance, Result
 from fastmargin.io.slides import Slide, open_slide
-from fastmargin.networks.backbones import versions
+from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import Timings
+from fastmargin.learning.warm import WarmClassifier
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.gather import resized_rgb
 
@@ -30,32 +30,12 @@ _CHUNK = 128  # tiles held at once: a GPU's batch, and several for each core
 _PREVIEW_SIDE = 1536
 
 
-class Scorer:
+class Scorer(WarmClassifier[Model]):
     """Warm and self-checked when made. Close it, or use it in a `with` block."""
 
-    def __init__(
-        self,
-        model: Model | str | os.PathLike[str],
-        device: str = "auto",
-        precision: str = "auto",
-        engine: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self.model = Model.of(model)
-        settings, plan = self.model.settings, choose(device, engine, precision)
-        trained, scale = network.trained_network(self.model), network.mean_and_std(settings)
-        self._head = trained.head
-        with default_modes():
-            body = Reference(settings.network, trained.features, settings.input_px, *scale)
-        try:
-            self._runner = Runner(body, plan, threads)
-        except ComputeError:  # fine-tuning can leave a network too sensitive for 16 bits
-            if precision != "auto" or plan.precision == "fp32":
-                raise
-            self._runner = Runner(body, choose(str(plan.device), engine, "fp32"), threads)
-        self.threads = self._runner.threads
+    MODEL = Model
 
-    def score(self, image: Source, *, progress: bool = False, **reading: Any) -> Result:
+    def score(self, image: Source, *, progress: bool | None = None, **reading: Any) -> Result:
         """Score an image file or a height × width × 3 array, tile by tile.
 
         `reading` may hold pixel_size_um, channels and channel_order, as for `open_slide`.
@@ -63,68 +43,75 @@ class Scorer:
         with open_slide(image, **reading) as slide:
             return self.score_slide(slide, progress=progress)
 
-    def score_slide(self, slide: Slide, *, progress: bool = False) -> Result:
+    def score_slide(self, slide: Slide, *, progress: bool | None = None) -> Result:
         started = time.perf_counter()
+        result = self._scored(slide, progress, exact=False)
+        if self._is_close(result):
+            result = self._scored(slide, progress, exact=True)
+        return dataclasses.replace(result, timings=Timings(time.perf_counter() - started))
+
+    def probabilities(self, pixels: tiles.Rgb) -> NDArray[np.float32]:
+        """N × classes, for N × input_px × input_px × 3 of uint8 RGB. It looks for no tissue."""
+        if pixels.dtype != np.uint8:
+            raise InputError(f"tiles must be uint8, not {pixels.dtype}")
+        return self._probabilities(pixels)[0]
+
+    def network_input(self, inputs: Tensor) -> Tensor:
+        return network.normalize(inputs, self.model.settings)
+
+    def _build(self) -> Reference:
+        settings, trained = self.model.settings, network.trained_network(self.model)
+        self._dense, scale = trained.head, network.mean_and_std(settings)
+        return Reference(settings.network, trained.features, settings.input_px, *scale)
+
+    def _head(self, features: Tensor) -> Tensor:
+        logits: Tensor = self._dense(features)
+        return logits
+
+    def _is_close(self, result: Result) -> bool:
+        """Whether rounding could have chosen the mean's likeliest class, though no tile's."""
+        if not self.slack or result.rechecked == result.scored.sum():
+            return False
+        odds = logit(result.tile_probabilities)
+        least, most = (result.mean_of(expit(odds + way * self.slack)) for way in (-1, 1))
+        lead = str(result.most_probable)
+        return any(most[name] >= least[lead] for name in result.classes if name != lead)
+
+    def _scored(self, slide: Slide, progress: bool | None, *, exact: bool) -> Result:
         model, size_um = self.model, bci.pixel_size_um(slide)
         require_like_scale(slide.source or "the image", model, is_known=size_um is not None)
         layout = tiles.lay_tiles(slide, size_um, model.settings)
         tissue = np.zeros(layout.cells.shape)
         probabilities = np.full((*tissue.shape, len(model.classes)), np.nan, np.float32)
         preview: list[tiles.Rgb] = []
-        found = self._tiles(slide, layout, preview, progress)
+        found, rechecked = self._tiles(slide, layout, preview, progress), 0
         while chunk := list(itertools.islice(found, _CHUNK)):
             places = [tile.row for tile in chunk], [tile.col for tile in chunk]
             tissue[places] = [tile.tissue for tile in chunk]
-            probabilities[places] = self.probabilities(np.stack([tile.pixels for tile in chunk]))
+            pixels = np.stack([tile.pixels for tile in chunk])
+            probabilities[places], again = self._probabilities(pixels, exact=exact)
+            rechecked += again
 
-        plan = self._runner.plan
         provenance = Provenance(
-            source=slide.source,
             pixel_size_um=size_um,
             has_unwritten_space=slide.has_unwritten_space,
-            model=model.fingerprint,
             synthetic=model.training.synthetic,
             scale_known=model.training.scale_known,
             settings=model.settings,
-            device=str(plan.device),
-            engine=plan.engine,
-            precision=plan.precision,
-            threads=self.threads,
-            versions=versions(),
+            **self._provenance(slide.source),
         )
-        picture, seconds = np.vstack(preview), time.perf_counter() - started
-        return Result(model.classes, layout, tissue, probabilities, picture, provenance, seconds)
-
-    def probabilities(self, pixels: tiles.Rgb) -> NDArray[np.float32]:
-        """N × classes, for N × input_px × input_px × 3 of uint8 RGB. It looks for no tissue."""
-        if pixels.dtype != np.uint8:
-            raise InputError(f"tiles must be uint8, not {pixels.dtype}")
-        features = self._runner(pixels, lambda x: network.normalize(x, self.model.settings))
-        # The head stays in full precision, where a close call is decided.
-        with torch.no_grad(), torch.autocast("cpu", enabled=False), exact_float32["cpu"]():
-            logits = self._head(torch.from_numpy(features))
-        if not logits.isfinite().all():
-            raise ComputeError("the network's output is not finite; try precision fp32")
-        return np.asarray(logits.softmax(1).numpy())
-
-    def close(self) -> None:
-        self._runner.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        rest = np.vstack(preview), rechecked, provenance, Timings(0)
+        return Result(model.classes, layout, tissue, probabilities, *rest)
 
     def _tiles(
-        self, slide: Slide, layout: tiles.Layout, preview: list[tiles.Rgb], progress: bool
+        self, slide: Slide, layout: tiles.Layout, preview: list[tiles.Rgb], progress: bool | None
     ) -> Iterator[tiles.Tile]:
         """As the slide goes by, its every so-manyth pixel is added to the preview."""
         step = -(-max(slide.height, slide.width) // _PREVIEW_SIDE)
         order, threads, settings = slide.channel_order, self.threads, self.model.settings
         tissue = brown = 0.0
         rows, count = tiles.strips(slide, layout, threads), layout.cells.shape[0]
-        for row, strip in tqdm(rows, "scoring", count, False, disable=None if progress else True):
+        for row, strip in bar(rows, "scoring", progress, total=count, leave=False):
             first = -(-int(layout.cells.y_edges[row]) // step) * step
             if len(sample := strip[first - layout.rows(row).start :: step, ::step]):
                 preview.append(resized_rgb(sample, sample.shape[:2], order, threads))

@@ -3,20 +3,18 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import InputError
 from fastmargin.her2 import figures, network
 from fastmargin.her2.cohort import Cohort, Examples
 from fastmargin.her2.model import Model, Training
+from fastmargin.her2.scorer import Scorer
 from fastmargin.her2.settings import (
     LEARNING_RATES,
     PROPOSED,
@@ -25,15 +23,12 @@ from fastmargin.her2.settings import (
     Settings,
     of_variant,
 )
-from fastmargin.io.atomic import make_folder
-from fastmargin.learning import loop, losses
-from fastmargin.learning.checkpoints import weights_of
-from fastmargin.learning.placement import place
-from fastmargin.learning.splits import Fold, hold_out
-from fastmargin.networks.backbones import versions
+from fastmargin.learning import loop, losses, rounding
+from fastmargin.learning.checkpoints import weights_file
+from fastmargin.learning.splits import VALIDATION_SHARE, Fold, hold_out
+from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.weights import Weights
 
-_VALIDATION_SHARE = 0.2
 _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": functools.partial(torch.optim.Adam, eps=1e-7, fused=True),
     "adagrad": functools.partial(torch.optim.Adagrad, eps=1e-7, initial_accumulator_value=0.1),
@@ -41,7 +36,7 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 
 def train(
-    source: str | os.PathLike[str],
+    table: str | os.PathLike[str],
     *,
     variant: str = PROPOSED,
     classes: Sequence[str] = SCORES,
@@ -51,7 +46,7 @@ def train(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
     **options: Any,
 ) -> Model:
     """Train on BCI's folder, a table or a folder of class folders. A test split is left out.
@@ -63,16 +58,20 @@ def train(
         weights: A safetensors file to start from, in place of the network's published weights.
         checkpoints: A folder for the state of training, from which the same call resumes.
         precision: auto, fp32 or bf16.
-        progress: Whether to show progress bars, where standard error is a terminal.
+        progress: Whether to show bars on standard error; by default, if it is a terminal.
         options: Any field of `Settings` or `Schedule`.
     """
     settings, schedule = of_variant(variant, options)
-    cohort = Cohort(source, classes, pixel_size_um)
+    cohort = Cohort(table, classes, pixel_size_um)
     split = validation_split(cohort, cohort.train, schedule.seed)
     cohort.layouts(settings)  # before any download
-    trainer = Trainer.ready(settings, schedule, weights, checkpoints, device, precision, threads)
+    trainer = Trainer(checkpoints, device, precision, threads, progress)
+    tuning = FineTuning(trainer, settings, schedule, weights)
     examples = cohort.examples(cohort.train, settings, trainer.threads, progress=progress)
-    return trainer.fit(cohort, examples, split, "training" if progress else None)
+    model = tuning.fit(cohort, examples, split, "training")
+    rows = rounding.drawn(examples.rows_of(split.test), examples.rows_of(split.train))
+    first, rest = (examples.pixels[each] for each in rows)
+    return rounding.with_rounding(Scorer, model, first, [rest], trainer)
 
 
 def validation_split(cohort: Cohort, images: NDArray[np.int64], seed: int) -> Fold:
@@ -85,60 +84,33 @@ def validation_split(cohort: Cohort, images: NDArray[np.int64], seed: int) -> Fo
                 f"{cohort.source}: training and validation need two {noun} labelled {name} "
                 f"outside the test set, and have {count}"
             )
-    split = hold_out(labels, groups, _VALIDATION_SHARE, seed)
+    split = hold_out(labels, groups, VALIDATION_SHARE, seed)
     return Fold(images[split.train], images[split.test])
 
 
-@dataclass(frozen=True)
-class Trainer:
-    settings: Settings
-    schedule: Schedule
-    initial: Weights
-    checkpoints: str | os.PathLike[str] | None
-    device: torch.device
-    precision: str
-    threads: int
+class FineTuning:
+    """Weights that do not fit are refused when it is made, before the long work."""
 
-    @classmethod
-    def ready(
-        cls,
+    def __init__(
+        self,
+        trainer: Trainer,
         settings: Settings,
         schedule: Schedule,
         weights: str | os.PathLike[str] | None,
-        checkpoints: str | os.PathLike[str] | None,
-        device: str,
-        precision: str,
-        threads: int | None,
-    ) -> Self:
-        """Whatever can be refused is refused here, before the long work."""
-        placement, count = place(device, precision), thread_count(threads)
-        initial = Weights.initial(settings.network, weights)
-        network.new_network(initial, settings, 2, schedule.seed)
-        if checkpoints:
-            make_folder(checkpoints)
-        precision = "bf16" if placement.bf16 else "fp32"
-        return cls(settings, schedule, initial, checkpoints, placement.device, precision, count)
+    ) -> None:
+        self.trainer, self.settings, self.schedule = trainer, settings, schedule
+        self.initial = Weights.initial(settings.network, weights)
+        network.new_network(self.initial, settings, 2, 0)
 
-    def fit(self, cohort: Cohort, examples: Examples, split: Fold, title: str | None) -> Model:
+    def fit(self, cohort: Cohort, examples: Examples, split: Fold, title: str) -> Model:
         """No image outside the split shapes the model."""
         training, validation = (
             (examples.pixels[rows], cohort.label[examples.image[rows]])
-            for rows in (np.isin(examples.image, each) for each in (split.train, split.test))
+            for rows in map(examples.rows_of, (split.train, split.test))
         )
-        settings, classes = self.settings, cohort.classes
+        settings, classes, unseen = self.settings, cohort.classes, (self.settings, self.schedule)
         module = network.new_network(self.initial, settings, len(classes), self.schedule.seed)
-        unseen = settings, self.schedule, versions()
-        curves = loop.fit(
-            module,
-            training,
-            validation,
-            self._recipe(),
-            device=self.device,
-            precision=self.precision,
-            threads=self.threads,
-            checkpoints=loop.Checkpoints(self.checkpoints, unseen) if self.checkpoints else None,
-            progress=title,
-        )
+        curves = self.trainer.fit(module, (training, validation), self._recipe(), unseen, title)
         used = np.concatenate([split.train, split.test])
         record = Training(
             schedule=self.schedule,
@@ -149,11 +121,9 @@ class Trainer:
             curves=curves,
             initial_sha256=self.initial.sha256,
             synthetic=cohort.synthetic,
-            device=str(self.device),
-            precision=self.precision,
-            versions=versions(),
+            **self.trainer.record(),
         )
-        return Model(classes, settings, record, weights=safetensors.torch.save(weights_of(module)))
+        return Model(classes, settings, record, weights=weights_file(module))
 
     def _recipe(self) -> loop.Recipe:
         schedule = self.schedule

@@ -6,11 +6,12 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
 from fastmargin.errors import ModelError
+from fastmargin.io.plain import plain as plain
 
 FORMAT_VERSION = 1
 MAX_BYTES = 10 * 2**30  # of all members, unpacked
@@ -37,11 +38,6 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes, type_: type[T]) -> T:
     return msgspec.json.decode(data, type=type_)
-
-
-def plain(value: object) -> Any:
-    """Dataclasses as the dicts and lists of JSON, with None for NaN."""
-    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def write_members(file: BinaryIO, kind: str, members: Mapping[str, bytes]) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors.torch
@@ -20,6 +21,7 @@ from fastmargin.io.atomic import atomic_write, make_folder, require_writable
 _KIND = "checkpoint"
 
 Weights = dict[str, Tensor]
+N = TypeVar("N", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,21 @@ def weights_of(network: nn.Module) -> Weights:
     return {name: _copy(value) for name, value in network.state_dict().items()}
 
 
+def weights_file(network: nn.Module) -> bytes:
+    return safetensors.torch.save(weights_of(network))
+
+
+def with_weights(network: N, file: bytes, name: str) -> N:
+    """The network, which may be on the meta device, with these weights and ready to predict."""
+    try:
+        network.load_state_dict(safetensors.torch.load(file), assign=True)
+    except (RuntimeError, safetensors.SafetensorError) as error:
+        raise ModelError(f"the model's weights do not fit {name}") from error
+    return network.eval().requires_grad_(False)
+
+
 def weights_digest(network: nn.Module) -> str:
-    return hashlib.sha256(safetensors.torch.save(weights_of(network))).hexdigest()
+    return hashlib.sha256(weights_file(network)).hexdigest()
 
 
 def optimizer_state(optimizer: torch.optim.Optimizer) -> Weights:

@@ -18,7 +18,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from tqdm import tqdm
 
 from fastmargin.errors import ComputeError, InputError
 from fastmargin.io import model_file
@@ -26,6 +25,7 @@ from fastmargin.learning import checkpoints as saving
 from fastmargin.learning.checkpoints import Checkpoint, Checkpoints, Weights
 from fastmargin.learning.curves import Curves
 from fastmargin.learning.placement import Placement, place, running, seeded
+from fastmargin.learning.progress import bar
 
 __all__ = ["Checkpoints", "Curves", "Recipe", "fit", "predict", "seeded", "step_decay"]
 
@@ -73,12 +73,13 @@ def fit(
     precision: str = "auto",
     threads: int | None = None,
     checkpoints: Checkpoints | None = None,
-    progress: str | None = None,
+    progress: bool | None = False,
+    title: str = "training",
 ) -> Curves:
     """Train the network in place, and leave it with the weights of its best epoch.
 
     With `checkpoints`, the same call goes on from where it was stopped, or returns at once if it
-    had finished. `progress` titles a bar, shown where standard error is a terminal.
+    had finished.
     """
     _check("training", training)
     if validation is not None:
@@ -90,20 +91,15 @@ def fit(
         run = _Run(network, training, validation, recipe, placement)
         checkpoint = None if checkpoints is None else run.resume(checkpoints)
         batches = math.ceil(len(training[0]) / recipe.batch_size)
-        with tqdm(
-            desc=progress,
-            total=recipe.epochs * batches,
-            initial=run.curves.epochs * batches,
-            unit="batch",
-            disable=None if progress else True,
-        ) as bar:
+        total, done = recipe.epochs * batches, run.curves.epochs * batches
+        with bar(None, title, progress, total=total, initial=done, unit="batch") as shown:
             while not run.finished:
-                run.epoch(bar.update)
+                run.epoch(shown.update)
                 losses = (run.curves.validation or run.curves.training)["loss"]
-                bar.set_postfix(epoch=len(losses), loss=losses[-1], best=min(losses))
+                shown.set_postfix(epoch=len(losses), loss=losses[-1], best=min(losses))
                 if checkpoint is not None and (checkpoint.due or run.finished):
                     run.save(checkpoint)
-            bar.total = bar.n
+            shown.total = shown.n
         network.load_state_dict(run.best)
     return run.curves
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmargin.errors import InputError
 from fastmargin.ops.arrays import whole_number
 
+VALIDATION_SHARE = 0.2
 _SHUFFLES = 20
 
 

@@ -69,7 +69,7 @@ def test_a_small_network_learns_discs_and_finds_those_left_out(mask_table, tmp_p
     assert evaluate_nuclei(mask_table, start).f1 < 0.1
     model = train_nuclei(
         mask_table,
-        start=start,
+        weights=start,
         epochs=30,
         crop_px=48,
         learning_rate=0.01,

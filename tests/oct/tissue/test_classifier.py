@@ -150,6 +150,6 @@ def test_a_gap_in_the_scan_is_indeterminate_and_not_background(oct_classifier, u
 
 
 def test_a_network_that_overflows_is_an_error(oct_classifier, unseen, reading, monkeypatch):
-    monkeypatch.setattr(oct_classifier, "_bias", np.float32([np.nan, 0, 0]))
+    monkeypatch.setattr(oct_classifier._last.bias, "data", torch.tensor([np.nan, 0, 0]))
     with pytest.raises(fm.ComputeError, match="not finite"):
         oct_classifier.classify(unseen[0], **reading)

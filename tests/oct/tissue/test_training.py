@@ -10,6 +10,7 @@ import fastmargin as fm
 from fastmargin.learning.checkpoints import Checkpoint
 from fastmargin.learning.curves import Curves
 from fastmargin.learning.settings import from_keywords
+from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.weights import Weights
 from fastmargin.oct.tissue import network, reading, training
 from fastmargin.oct.tissue.cohort import Cohort
@@ -18,8 +19,7 @@ from fastmargin.oct.tissue.settings import Schedule, Settings, training_depths_u
 
 def test_the_defaults_are_the_papers():
     assert training_depths_um(Settings(), Schedule()) == (200, 180, 220)
-    trainer = training.Trainer(Schedule(), None, None, None, None, None)
-    recipe = trainer._recipe(np.arange(3), None, 224)
+    recipe = training._recipe(Schedule(), np.arange(3), None, 224)
     optimizer = recipe.optimizer([torch.nn.Parameter(torch.ones(1))])
     assert isinstance(optimizer, torch.optim.AdamW)
     assert (optimizer.defaults["lr"], recipe.batch_size, recipe.patience) == (3e-4, 64, 100)
@@ -65,12 +65,13 @@ def test_nothing_of_a_test_patient_shapes_the_model(oct_table, quick):
     options = {k: v for k, v in quick.items() if k not in ("weights", "precision", "threads")}
     settings, schedule, how = from_keywords(options, Settings, Schedule, reading.Reading)
     examples = Cohort(oct_table, settings, how).examples((200, 180), 1, False)
-    trainer = training.new_trainer(settings, schedule, quick["weights"], None, "cpu", "fp32", 1)
+    initial = training.initial_weights(settings, quick["weights"])
+    tuning = training.FineTuning(Trainer(None, "cpu", "fp32", 1, False), schedule, initial)
     rows = np.flatnonzero(examples.specimen != 1)
-    expected = trainer.fit(examples, rows, settings, None)
+    expected = tuning.fit(examples, rows, settings, "")
     examples.pixels[examples.specimen == 1] += 50
     examples.label[examples.specimen == 1] = 0
-    assert trainer.fit(examples, rows, settings, None) == expected
+    assert tuning.fit(examples, rows, settings, "") == expected
 
 
 @pytest.mark.parametrize(("inputs", "channels"), [("oct", 1), ("attenuation", 1), ("both", 2)])

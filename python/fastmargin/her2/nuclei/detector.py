@@ -3,20 +3,19 @@
 import collections
 import functools
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fastmargin.engines.plan import LOW_PRECISIONS, choose
+from fastmargin.engines.plan import LOW_PRECISIONS
 from fastmargin.engines.reference import Reference
-from fastmargin.engines.runner import Runner
-from fastmargin.engines.torch_state import default_modes
-from fastmargin.errors import ComputeError, DeviceError, InputError
+from fastmargin.errors import DeviceError, InputError
 from fastmargin.her2.nuclei import scale, tiles
 from fastmargin.her2.nuclei.candidates import Candidates, Survivors
 from fastmargin.her2.nuclei.levels import survey
@@ -26,7 +25,9 @@ from fastmargin.her2.nuclei.settings import MAX_RAY_PX, Detection
 from fastmargin.her2.nuclei.tiles import ImageSource, opened
 from fastmargin.io.slides import Slide
 from fastmargin.io.slides.channels import ChannelChoice
+from fastmargin.learning.provenance import Timings
 from fastmargin.learning.settings import from_keywords
+from fastmargin.learning.warm import Warm, finite
 from fastmargin.networks.stardist_inference import LeanStarDist
 from fastmargin.ops.images import ChannelOrder
 
@@ -39,13 +40,14 @@ _BORDER_POINTS, _MIN_RAY_PX = 2, 1e-3
 _HELD_PIXELS = 2**24  # an image up to this size is decoded once, and a larger one twice
 
 
-class NucleusDetector:
+class NucleusDetector(Warm[NucleusModel]):
     """Warm and checked when made, and safe from several threads.
 
     `model` is as for `NucleusModel.load`, and `settings` are the fields of `Detection`.
     """
 
-    @default_modes()
+    MODEL = NucleusModel
+
     def __init__(
         self,
         model: ModelSource = None,
@@ -59,17 +61,12 @@ class NucleusDetector:
         (given,) = from_keywords(settings, Detection)
         if engine == "tensorrt" or precision in LOW_PRECISIONS:
             raise DeviceError("nuclei run neither on TensorRT nor in 8 bits; use auto")
-        plan = choose(device, engine, precision)
-        self.model = NucleusModel.of(model)
+        super().__init__(model, device, precision, engine, threads)
         self.probability: float = _either(given.probability, self.model.probability)
         self.overlap: float = _either(given.overlap, self.model.overlap)
         self._tile_px: int = given.tile_px
         self._pixel_um: float | None = given.model_pixel_um or self.model.pixel_size_um
         self._min_stained: float = given.min_stained
-        network = LeanStarDist(self.model.network()).eval()
-        reference = Reference(self.model.name, network, _PROBE_PX, [0] * 3, [1] * 3)
-        self._runner = Runner(reference, plan, threads)
-        self.plan = self._runner.plan
 
     def detect(
         self,
@@ -80,20 +77,18 @@ class NucleusDetector:
         channel_order: ChannelOrder = "rgb",
     ) -> Nuclei:
         """In a file, an array of 8 or 16 bits, or an open slide."""
-        survivors = Survivors(self.overlap)
+        survivors, started = Survivors(self.overlap), time.perf_counter()
         with opened(image, pixel_size_um, channels, channel_order) as slide:
             zoom, seen, levels, bands = self._read(slide)
             propose = functools.partial(self._propose, seen)
             for row, parts in self._sweep(seen, bands, levels, propose):
                 survivors.add(parts, row.stop if row.stop < seen[0] else math.inf)
         pixels, rays, probability = survivors.kept()
-        model, thresholds = self.model, (self.probability, self.overlap)
-        made = Provenance(
-            model.name, model.weights_sha256, *thresholds, levels, self.plan.arithmetic, zoom
-        )
-        size = slide.height, slide.width
-        origins = (pixels + 0.5) / zoom
-        return Nuclei(*size, slide.pixel_size_um, made, origins, rays / zoom, probability)
+        own = self.model.name, self.probability, self.overlap, levels, zoom
+        made = Provenance(*own, **self._provenance(slide.source))
+        image_facts = slide.height, slide.width, slide.pixel_size_um
+        found = (pixels + 0.5) / zoom, rays / zoom, probability
+        return Nuclei(*image_facts, made, Timings(time.perf_counter() - started), *found)
 
     def maps(self, image: ImageSource) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """At each point of the grid, the probability and the rays' lengths. All is in memory."""
@@ -105,14 +100,9 @@ class NucleusDetector:
         whole = whole[: -(-seen[0] // grid), : -(-seen[1] // grid)]
         return whole[..., 0].sigmoid().numpy(), _lengths(whole).numpy()
 
-    def close(self) -> None:
-        self._runner.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _build(self) -> Reference:
+        network = LeanStarDist(self.model.network()).eval()
+        return Reference(self.model.name, network, _PROBE_PX, [0] * 3, [1] * 3)
 
     def _read(
         self, slide: Slide
@@ -126,7 +116,7 @@ class NucleusDetector:
                 f"the image has {slide.width} × {slide.height} pixels; nuclei need at least "
                 f"{math.ceil(MIN_SIDE_PX / zoom)} each way"
             )
-        bands = functools.partial(tiles.rgb_bands, slide, self._runner.threads)
+        bands = functools.partial(tiles.rgb_bands, slide, self.threads)
         held = list(bands()) if slide.height * slide.width <= _HELD_PIXELS else []
         levels, stained = survey(held or bands())
         if stained < self._min_stained:
@@ -145,7 +135,7 @@ class NucleusDetector:
         finish: Callable[[Tensor, int, int], T],
     ) -> Iterator[tuple[tiles.Span, list[T]]]:
         """Each row of tiles. `finish` gets a tile's own outputs, channels last, and its y and x."""
-        architecture, workers = self.model.architecture, self._runner.threads
+        architecture, workers = self.model.architecture, self.threads
         low, high = levels
         rows, columns = tiles.plan_tiles(size, architecture, self._tile_px, workers)
 
@@ -154,9 +144,7 @@ class NucleusDetector:
 
         def submit(strip: NDArray[Any], row: tiles.Span, column: tiles.Span) -> Future[T]:
             def checked(output: Tensor) -> T:
-                if not output.sum().isfinite():
-                    raise ComputeError("the network's output is not finite; try precision fp32")
-                return finish(output.permute(1, 2, 0), row.start, column.start)
+                return finish(finite(output).permute(1, 2, 0), row.start, column.start)
 
             tile = tiles.tile_of(strip, row, column)
             return self._runner.submit(tile, prepare, checked, row.margins + column.margins)

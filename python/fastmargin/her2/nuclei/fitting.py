@@ -2,9 +2,7 @@
 
 import functools
 import math
-import os
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +11,7 @@ from fastmargin.her2.nuclei import targets
 from fastmargin.her2.nuclei.masks import Masked
 from fastmargin.her2.nuclei.settings import Schedule
 from fastmargin.learning import loop
+from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.stardist import StarDist
 
 _RAY_WEIGHT = 0.2
@@ -40,12 +39,11 @@ def initialize(network: StarDist) -> None:
 
 
 def fit(
+    trainer: Trainer,
     network: StarDist,
     training: Sequence[Masked],
     validation: Sequence[Masked],
     schedule: Schedule,
-    checkpoints: str | os.PathLike[str] | None,
-    **compute: Any,
 ) -> loop.Curves:
     recipe = loop.Recipe(
         loss=star_loss,
@@ -57,12 +55,8 @@ def fit(
         prepare=targets.cropped,
         seed=schedule.seed,
     )
-    return loop.fit(
-        network,
-        targets.patches_of(training, schedule.crop_px, network.architecture),
-        targets.patches_of(validation, schedule.crop_px, network.architecture),
-        recipe,
-        checkpoints=None if checkpoints is None else loop.Checkpoints(checkpoints, schedule),
-        progress="Training",
-        **compute,
+    taught, stopping = (
+        targets.patches_of(images, schedule.crop_px, network.architecture)
+        for images in (training, validation)
     )
+    return trainer.fit(network, (taught, stopping), recipe, schedule, "training")

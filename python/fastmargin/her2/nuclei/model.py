@@ -1,14 +1,11 @@
 """A StarDist model, from wherever it comes, and its file."""
 
-import functools
-import hashlib
 import os
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypeAlias
 
-import safetensors.torch
 import torch
 
 from fastmargin.errors import ModelError
@@ -16,8 +13,9 @@ from fastmargin.her2.nuclei.keras_files import read_keras
 from fastmargin.her2.nuclei.matching import Matches
 from fastmargin.her2.nuclei.published import published_zip
 from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
-from fastmargin.io.network_model import NetworkModel
+from fastmargin.learning.checkpoints import weights_file, with_weights
 from fastmargin.learning.curves import Curves
+from fastmargin.learning.network_model import NetworkModel
 from fastmargin.networks.stardist import Architecture, StarDist
 
 
@@ -51,10 +49,9 @@ class NucleusModel(NetworkModel):
 
     @classmethod
     def of_network(cls, name: str, network: StarDist, probability: float, overlap: float) -> Self:
-        state = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
-        if not all(value.isfinite().all() for value in state.values()):
+        if not all(value.isfinite().all() for value in network.state_dict().values()):
             raise ModelError(f"{name}: some of its weights are not finite")
-        weights = safetensors.torch.save(state)
+        weights = weights_file(network)
         return cls(name, network.architecture, probability, overlap, None, weights=weights)
 
     @classmethod
@@ -76,18 +73,10 @@ class NucleusModel(NetworkModel):
     def of(cls, model: object) -> Self:
         return super().of(PUBLISHED if model is None else model)
 
-    @functools.cached_property
-    def weights_sha256(self) -> str:
-        return hashlib.sha256(self.weights).hexdigest()
-
     def network(self) -> StarDist:
         with torch.device("meta"):
             network = StarDist(self.architecture)
-        try:
-            network.load_state_dict(safetensors.torch.load(self.weights), assign=True)
-        except (RuntimeError, safetensors.SafetensorError) as error:
-            raise ModelError(f"{self.name}: its weights do not fit its network") from error
-        return network.eval()
+        return with_weights(network, self.weights, self.name)
 
 
 ModelSource: TypeAlias = NucleusModel | str | os.PathLike[str] | None

@@ -10,6 +10,8 @@ import shapely
 from numpy.typing import ArrayLike, NDArray
 
 from fastmargin.errors import InputError
+from fastmargin.io.plain import document
+from fastmargin.learning.provenance import NetworkProvenance, Timings
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -20,14 +22,20 @@ _SHAPES = ("eccentricity", "circularity", "solidity")
 
 
 @dataclass(frozen=True)
-class Provenance:
-    model: str
-    weights_sha256: str
+class Provenance(NetworkProvenance):
+    name: str  # of the model
     probability: float
     overlap: float
     levels: tuple[float, float]  # the grey levels that became 0 and 1
-    arithmetic: str
     zoom: float  # by which the image was enlarged for the network
+
+    @property
+    def weights_sha256(self) -> str:
+        return self.model
+
+    @property
+    def arithmetic(self) -> str:
+        return f"{self.engine}-{self.precision}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +46,7 @@ class Nuclei:
     width: int
     pixel_size_um: float | None
     provenance: Provenance
+    timings: Timings
     origins: NDArray[np.float32] = field(repr=False)  # N × 2: x and y, where the rays start
     rays: NDArray[np.float32] = field(repr=False)  # N × rays, in pixels, from x towards y
     probability: NDArray[np.float32] = field(repr=False)
@@ -112,8 +121,10 @@ class Nuclei:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        image = {"height": self.height, "width": self.width, "pixel_size_um": self.pixel_size_um}
-        return image | self.summary() | {"provenance": dataclasses.asdict(self.provenance)}
+        names = "height", "width", "pixel_size_um", "provenance", "timings"
+        made = self.provenance
+        old = vars(made) | {"weights_sha256": made.model, "arithmetic": made.arithmetic}
+        return document(self, *names, **self.summary(), provenance=old)
 
     def label_image(self) -> NDArray[np.int32]:
         """Each pixel has its nucleus's number from 1, the more probable of two, or else 0."""

@@ -44,7 +44,7 @@ class Schedule:
         0.15, float, "of the patients, to choose the epoch and the threshold", 0.01, 0.5
     )
     test_share: float = setting(0.2, float, "of the patients, left out for testing; or 0", 0, 0.5)
-    seed: int = setting(0, int, "of the split, the first weights and the crops", 0, 2**31 - 1)
+    seed: int = setting(0, int, "of the split, the first weights and the crops", 0, 2**32 - 1)
 
     def __post_init__(self) -> None:
         check_settings(self)

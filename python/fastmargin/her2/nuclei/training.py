@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import InputError
 from fastmargin.her2.nuclei import fitting
 from fastmargin.her2.nuclei.detector import NucleusDetector
@@ -16,9 +15,10 @@ from fastmargin.her2.nuclei.masks import Masked, read_masked
 from fastmargin.her2.nuclei.model import ModelSource, NucleusModel, Training
 from fastmargin.her2.nuclei.scale import ALIKE
 from fastmargin.her2.nuclei.settings import Schedule
-from fastmargin.learning.placement import place, seeded
+from fastmargin.learning.placement import seeded
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import hold_out
+from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.stardist import Architecture, StarDist
 
 _THRESHOLDS = [step / 20 for step in range(4, 17)]
@@ -28,34 +28,32 @@ _OVERLAP = PUBLISHED_THRESHOLDS[1]
 def train_nuclei(
     table: str | os.PathLike[str],
     *,
-    start: ModelSource = None,
+    weights: ModelSource = None,
     pixel_size_um: float | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
-    **settings: Any,
+    progress: bool | None = None,
+    **options: Any,
 ) -> NucleusModel:
     """From a table with the columns file, mask and, if known, patient.
 
-    It fine-tunes the model `start`, or else begins with random weights. `settings` are the fields
+    It fine-tunes the model `weights`, or else begins with random ones. `options` are the fields
     of `Schedule`. With a folder for `checkpoints`, the same call resumes where it was stopped.
     """
-    (schedule,) = from_keywords(settings, Schedule)
-    placement = place(device, precision)
-    compute: dict[str, Any] = {"device": device, "precision": precision}
-    compute["threads"] = thread_count(threads)
-    network = _first_network(start, schedule)
+    options_start = options.pop("start", None)
+    (schedule,) = from_keywords(options, Schedule)
+    trainer = Trainer(checkpoints, device, precision, threads, progress)
+    network = _first_network(weights or options_start, schedule)
     images = read_masked(table, pixel_size_um)
     size_um = _pixel_size_um(table, images)
     training, validation, test = _split(table, images, schedule)
-    curves = fitting.fit(network, training, validation, schedule, checkpoints, **compute)
+    curves = fitting.fit(trainer, network, training, validation, schedule)
 
     model = NucleusModel.of_network("trained", network, _THRESHOLDS[0], _OVERLAP)
     model = dataclasses.replace(model, pixel_size_um=size_um)
-    if placement.device.type == "cuda" and precision == "bf16":
-        compute["precision"] = "auto"  # on a GPU, the engines' 16 bits are fp16
-    with NucleusDetector(model, min_stained=0, **compute) as detector:
+    with trainer.tester(NucleusDetector, model, min_stained=0) as detector:
         tried = matches_above(detector, validation, _THRESHOLDS)
         best = int(np.argmax([each.f1 for each in tried]))
         tested = matches_above(detector, test, [_THRESHOLDS[best]])[0] if test else None
@@ -80,7 +78,7 @@ def _first_network(start: ModelSource, schedule: Schedule) -> StarDist:
         with seeded(schedule.seed):
             fitting.initialize(network := StarDist(Architecture()))
         return network
-    network = NucleusModel.of(start).network()
+    network = NucleusModel.of(start).network().requires_grad_(True)
     if network.architecture.rays % 4:
         raise InputError("turning a crop needs a number of rays that is a multiple of 4")
     if schedule.crop_px % (stride := network.architecture.stride):

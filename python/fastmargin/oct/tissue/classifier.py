@@ -2,19 +2,15 @@
 
 import os
 import time
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from fastmargin.engines.plan import choose
 from fastmargin.engines.reference import Reference
-from fastmargin.engines.runner import Runner
-from fastmargin.engines.torch_state import default_modes
-from fastmargin.errors import ComputeError
 from fastmargin.learning.settings import from_keywords
-from fastmargin.networks.backbones import versions
+from fastmargin.learning.warm import WarmClassifier
 from fastmargin.oct.enface import EnFace
 from fastmargin.oct.scans import Source
 from fastmargin.oct.tissue import network, sub_images
@@ -28,29 +24,10 @@ _MAX_BLANK = 0.9  # likewise, of those at the low end itself, where a negative f
 _MAX_UNLIKE = 0.25  # of a volume's sub-images, beyond which the others are not trusted either
 
 
-class Classifier:
+class Classifier(WarmClassifier[Model]):
     """Warm and self-checked when made. Close it, or use it in a `with` block."""
 
-    def __init__(
-        self,
-        model: Model | str | os.PathLike[str],
-        device: str = "auto",
-        precision: str = "auto",
-        engine: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self.model = Model.of(model)
-        settings, plan = self.model.settings, choose(device, engine, precision)
-        with default_modes():
-            body = network.trained_network(self.model)
-            # The last layer stays in full precision, where a close call is decided.
-            self._weight, self._bias = body.fc.weight.numpy(), body.fc.bias.numpy()
-            body.reset_classifier(0)
-            count = network.channel_count(settings)
-            reference = Reference(
-                settings.network, body, settings.input_px, [0] * count, [1] * count
-            )
-        self._runner = Runner(reference, plan, threads)
+    MODEL = Model
 
     def classify(self, volume: Source, *, progress: bool | None = None, **reading: Any) -> Result:
         """The class of each sub-image of a path, an open volume or a (y, x, z) array.
@@ -63,35 +40,23 @@ class Classifier:
         (how,) = from_keywords(reading, Reading)
         with open_scan(volume, how, settings) as scan:
             scan.scanner.require_like(model.scanner, settings, "the model's volumes")
-            view = scan.view((settings.depth_um,), self._runner.threads, progress)
+            view = scan.view((settings.depth_um,), self.threads, progress)
         viewed = time.perf_counter()
-        found = self._map(view, scan.grid)
-        plan = self._runner.plan
+        found, rechecked = self._map(view, scan.grid)
         provenance = Provenance(
-            source=scan.path,
-            model=model.fingerprint,
             synthetic=model.training.synthetic,
             settings=settings,
             scanner=scan.scanner,
             noise_db=view.provenance["noise_db"],
-            device=str(plan.device),
-            engine=plan.engine,
-            precision=plan.precision,
-            threads=self._runner.threads,
-            versions=versions(),
+            **self._provenance(scan.path),
         )
-        timings = Timings(viewed - started, time.perf_counter() - viewed)
-        return Result(found, view.oct_db[0], view.attenuation[0], provenance, timings)
+        ended = time.perf_counter()
+        timings = Timings(viewed - started, ended - viewed, ended - started)
+        return Result(found, view.oct_db[0], view.attenuation[0], rechecked, provenance, timings)
 
     def probabilities(self, pixels: NDArray[np.float16]) -> NDArray[np.float32]:
         """N × CLASSES, for N × 2 × px × px of dB and the root of attenuation. It has no guard."""
-        features = self._runner(pixels[:, CHANNELS[self.model.settings.inputs]], self._prepare)
-        logits = np.einsum("nf,cf->nc", features, self._weight) + self._bias  # starts no BLAS pool
-        if not np.isfinite(logits).all():
-            raise ComputeError("the network's output is not finite; try precision fp32")
-        odds: NDArray[np.float32] = np.exp(logits - logits.max(1, keepdims=True))
-        odds /= odds.sum(1, keepdims=True)
-        return odds
+        return self._probabilities(pixels)[0]
 
     def unlike_training(self, pixels: NDArray[np.float16]) -> NDArray[np.bool_]:
         """Of one volume's sub-images, where clipping would leave the network no texture."""
@@ -103,22 +68,23 @@ class Classifier:
         unlike = ((clipped > _MAX_CLIPPED * known) | (blank > _MAX_BLANK * known)).any(1)
         return np.asarray(unlike | (unlike.sum() > _MAX_UNLIKE * len(unlike)))
 
-    def close(self) -> None:
-        self._runner.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def _prepare(self, pixels: Tensor) -> Tensor:
-        images = network.network_input(
-            pixels, self.model.normalization, self.model.settings.input_px
-        )
+    def network_input(self, inputs: Tensor) -> Tensor:
+        settings = self.model.settings
+        seen = inputs[:, CHANNELS[settings.inputs]]
+        images = network.network_input(seen, self.model.normalization, settings.input_px)
         return images.permute(0, 2, 3, 1)
 
-    def _map(self, view: EnFace, grid: sub_images.Grid) -> SubImageMap:
+    def _build(self) -> Reference:
+        settings, body = self.model.settings, network.trained_network(self.model)
+        self._last: nn.Linear = body.fc
+        body.reset_classifier(0)
+        count = network.channel_count(settings)
+        return Reference(settings.network, body, settings.input_px, [0] * count, [1] * count)
+
+    def _head(self, features: Tensor) -> Tensor:
+        return self._last.forward(features)
+
+    def _map(self, view: EnFace, grid: sub_images.Grid) -> tuple[SubImageMap, int]:
         settings = self.model.settings
         px = sub_images.stored_px(self.model.scanner.voxel_um, settings)
         cut = sub_images.cut(view, grid, px, settings)
@@ -129,13 +95,14 @@ class Classifier:
         clear, empty = obstacle == "", obstacle == "background"
 
         probabilities = np.full((len(pixels), len(CLASSES)), np.nan, np.float32)
-        probabilities[clear] = self.probabilities(pixels[clear])
+        probabilities[clear], rechecked = self._probabilities(pixels[clear])
         likeliest = np.array(CLASSES)[probabilities.argmax(1)]
         label = np.select([clear, empty], [likeliest, obstacle], "indeterminate")
         reason = np.where(empty, "", obstacle)
         columns: tuple[Any, ...]
         columns = label, reason, probabilities, cut.tissue, cut.valid_fits, *grid.boxes.T
-        return SubImageMap(*(each.reshape(*grid.counts, *each.shape[1:]) for each in columns))
+        shaped = (each.reshape(*grid.counts, *each.shape[1:]) for each in columns)
+        return SubImageMap(*shaped), rechecked
 
 
 def classify(

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from fastmargin.errors import InputError
 from fastmargin.io.annotations import Outlines
 from fastmargin.io.labels import LabelledFile, read_labels
 from fastmargin.io.problems import Problems
 from fastmargin.io.volumes import volume_files
+from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import is_synthetic
 from fastmargin.oct.tissue import labelling, sub_images
 from fastmargin.oct.tissue.reading import Reading, open_scan
 from fastmargin.oct.tissue.scanner import Scanner
@@ -89,9 +90,10 @@ class Cohort:
         if missing := [label for label in CLASSES if label not in drawn]:
             raise InputError(f"{table}: no outline is of the class {' or '.join(missing)}")
 
-    def examples(self, depths_um: tuple[float, ...], threads: int | None, bar: bool) -> Examples:
-        entries = tqdm(self._entries, "en face", unit="volume", disable=None if bar else True)
-        with entries:
+    def examples(
+        self, depths_um: tuple[float, ...], threads: int | None, progress: bool | None
+    ) -> Examples:
+        with bar(self._entries, "en face", progress, unit="volume") as entries:
             found = [self._cut(entry, depths_um, threads) for entry in entries]
         pixels, labels, positions, specimens = zip(*found, strict=True)
         label = np.concatenate(labels)
@@ -101,7 +103,6 @@ class Cohort:
                     f"{self._table}: {count} usable sub-images are mostly {name}, too few to learn "
                     "from. Outlines must be in the pixels of the en face image, one an A-scan"
                 )
-        flags = {entry.file.row.cells["synthetic"].lower() for entry in self._entries}
         return Examples(
             pixels=np.concatenate(pixels),
             label=label,
@@ -109,7 +110,7 @@ class Cohort:
             position=np.concatenate(positions),
             specimens=specimens,
             scanner=self._scanner,
-            synthetic=not flags <= {"", "0", "no", "false"},
+            synthetic=any(is_synthetic(entry.file.row) for entry in self._entries),
         )
 
     def _entry(self, file: LabelledFile) -> _Entry:

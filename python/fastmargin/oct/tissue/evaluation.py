@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from fastmargin.errors import InputError
-from fastmargin.io import model_file
+from fastmargin.io.plain import document
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.splits import Fold, patient_folds
-from fastmargin.networks.backbones import versions
+from fastmargin.learning.trainer import Trainer
 from fastmargin.oct.tissue import figures
 from fastmargin.oct.tissue.classifier import Classifier
 from fastmargin.oct.tissue.cohort import Cohort, Examples, Specimen
 from fastmargin.oct.tissue.reading import Reading
 from fastmargin.oct.tissue.scanner import Scanner
 from fastmargin.oct.tissue.settings import CLASSES, COMPARED, Schedule, Settings, training_depths_um
-from fastmargin.oct.tissue.training import Trainer, new_trainer
+from fastmargin.oct.tissue.training import FineTuning, initial_weights
 from fastmargin.ops.arrays import whole_number
-
-SCHEMA_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it, with null for NaN."""
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "classes": list(CLASSES),
-            **model_file.plain(self),
-        }
+        return document(self, classes=CLASSES)
 
 
 def evaluate(
@@ -70,7 +64,7 @@ def evaluate(
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
-    progress: bool = True,
+    progress: bool | None = None,
     **options: Any,
 ) -> Evaluation:
     """For each of `inputs` and each fold, do all that `train` does and test on those left out.
@@ -87,14 +81,15 @@ def evaluate(
         raise InputError(
             f"{table}: it has {len(cohort.patients)} patients, too few for {folds} folds"
         )
-    trainer = new_trainer(shared, schedule, weights, checkpoints, device, precision, threads)
+    trainer = Trainer(checkpoints, device, precision, threads, progress)
+    tuning = FineTuning(trainer, schedule, initial_weights(shared, weights))
 
     examples = cohort.examples(training_depths_um(shared, schedule), threads, progress)
     splits = patient_folds(
         np.array(CLASSES)[examples.label], examples.patient, folds, schedule.seed
     )
     found = {
-        name: _cross_validate(trainer, examples, splits, settings, progress)
+        name: _cross_validate(tuning, examples, splits, settings)
         for name, settings in networks.items()
     }
     fold_of = np.empty(len(examples.label), int)
@@ -110,23 +105,20 @@ def evaluate(
         synthetic=examples.synthetic,
         settings={k: v for k, v in (vars(shared) | vars(schedule)).items() if k != "inputs"},
         scanner=examples.scanner,
-        device=str(trainer.device),
-        precision=trainer.precision,
-        versions=versions(),
+        **trainer.record(),
     )
 
 
 def _cross_validate(
-    trainer: Trainer, examples: Examples, splits: list[Fold], settings: Settings, progress: bool
+    tuning: FineTuning, examples: Examples, splits: list[Fold], settings: Settings
 ) -> figures.NetworkFigures:
     probabilities = np.empty((len(examples.label), len(CLASSES)), np.float32)
     curves, unlike = [], 0
-    precision = "fp32" if trainer.precision == "fp32" else "auto"  # a GPU's engine runs fp16
     for number, split in enumerate(splits, 1):
-        title = f"{settings.inputs}, fold {number} of {len(splits)}" if progress else None
-        model = trainer.fit(examples, split.train, settings, title)
+        title = f"{settings.inputs}, fold {number} of {len(splits)}"
+        model = tuning.fit(examples, split.train, settings, title)
         curves.append(model.training.curves)
-        with Classifier(model, str(trainer.device), precision, threads=trainer.threads) as warm:
+        with tuning.trainer.tester(Classifier, model) as warm:
             for specimen in np.unique(examples.specimen[split.test]):
                 own = examples.specimen == specimen
                 probabilities[own] = warm.probabilities(examples.pixels[own, 0])

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fastmargin.io.network_model import NetworkModel
-from fastmargin.learning.curves import Curves
+from fastmargin.learning.network_model import NetworkModel, TrainingRecord
 from fastmargin.oct.tissue.scanner import Scanner
 from fastmargin.oct.tissue.settings import Schedule, Settings
 
@@ -17,18 +16,11 @@ class Normalization:
 
 
 @dataclass(frozen=True)
-class Training:
-    """Holds no file name or patient identifier, since models get shared."""
-
+class Training(TrainingRecord):
     schedule: Schedule
     patients: int
     sub_images: dict[str, int]  # by class, those for validation included
-    curves: Curves
     initial_sha256: str  # of the weights that were fine-tuned
-    synthetic: bool
-    device: str
-    precision: str
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

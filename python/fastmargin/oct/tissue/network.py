@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import timm
 import torch
 from numpy.typing import NDArray
 from timm.models import ResNet, adapt_input_conv
 from torch import Tensor, nn
 
-from fastmargin.errors import InputError, ModelError, WeightsError
+from fastmargin.errors import InputError, WeightsError
+from fastmargin.learning.checkpoints import with_weights
 from fastmargin.learning.placement import seeded
 from fastmargin.networks.backbones import feature_network
 from fastmargin.networks.weights import Weights, config
@@ -34,11 +34,7 @@ def new_network(weights: Weights, settings: Settings, seed: int) -> nn.Module:
 def trained_network(model: Model) -> Any:
     with torch.device("meta"):
         network = _create(model.settings)
-    try:
-        network.load_state_dict(safetensors.torch.load(model.weights), assign=True)
-    except (RuntimeError, safetensors.SafetensorError) as error:
-        raise ModelError(f"the model's weights do not fit {model.settings.network}") from error
-    return network.eval().requires_grad_(False)
+    return with_weights(network, model.weights, model.settings.network)
 
 
 def channel_count(settings: Settings) -> int:

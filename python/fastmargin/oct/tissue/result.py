@@ -1,17 +1,16 @@
 """What a model found in one volume. There is no verdict on the specimen as a whole."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmargin.io import model_file
+from fastmargin.io.plain import document
+from fastmargin.learning.provenance import NetworkProvenance
 from fastmargin.oct.tissue.scanner import Scanner
 from fastmargin.oct.tissue.settings import CLASSES, Settings
 
-SCHEMA_VERSION = 1
 LABELS = (*CLASSES, "indeterminate", "background")
 
 
@@ -32,24 +31,22 @@ class SubImageMap:
 
 
 @dataclass(frozen=True)
-class Provenance:
-    source: str | None
-    model: str  # its fingerprint
+class Provenance(NetworkProvenance):
     synthetic: bool  # the model was trained on generated volumes
     settings: Settings
     scanner: Scanner  # of this volume
     noise_db: float | None
-    device: str
-    engine: str
-    precision: str
-    threads: int
-    versions: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Timings:
     en_face_s: float  # reading, surface and attenuation
-    classify_s: float
+    network_s: float
+    total_s: float
+
+    @property
+    def classify_s(self) -> float:
+        return self.network_s
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +55,7 @@ class Result:
     # The en face images that were classified, y × x. NaN where there is no value.
     oct_db: NDArray[np.float32] = field(repr=False)
     attenuation: NDArray[np.float32] = field(repr=False)  # per mm
+    rechecked: int  # sub-images run again in fp32, because the call was close
     provenance: Provenance
     timings: Timings
 
@@ -80,20 +78,5 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the images, as JSON holds it."""
-        found = self.sub_images
-        plain: dict[str, Any] = model_file.plain(
-            {
-                "schema_version": SCHEMA_VERSION,
-                "classes": CLASSES,
-                "counts": self.counts,
-                "areas_mm2": self.areas_mm2,
-                "coverage": self.coverage,
-                "shape": self.oct_db.shape,
-                "sub_images": {
-                    f.name: getattr(found, f.name).tolist() for f in dataclasses.fields(found)
-                },
-                "timings": self.timings,
-                "provenance": self.provenance,
-            }
-        )
-        return plain
+        names = "counts", "areas_mm2", "coverage", "sub_images", "rechecked", "timings"
+        return document(self, *names, "provenance", classes=CLASSES, shape=self.oct_db.shape)
