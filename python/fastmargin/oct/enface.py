@@ -1,6 +1,5 @@
 """En face images that follow the surface. No attenuation volume is built for them."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
-from fastmargin.oct.calibration import Calibration
-from fastmargin.oct.scans import Source, opened, whole
-from fastmargin.oct.settings import fit_rule
+from fastmargin.oct.scans import Source, whole
+from fastmargin.oct.settings import Plan, planned
 from fastmargin.ops.arrays import to_numpy
 from fastmargin.ops.attenuation import NO_DATA, NO_TISSUE, Wanted
 
@@ -35,17 +33,9 @@ def en_face(
     depths_um: Sequence[float] = (200.0,),
     *,
     thickness_um: float = 40.0,
-    voxel_um: Sequence[float] | None = None,
-    scale: str | None = None,
-    axes: str | None = None,
-    dataset: str | None = None,
-    refractive_index: float = 1.38,
-    method: str = "adaptive",
-    window_um: float = 100.0,
-    calibration: Calibration | str | os.PathLike[str] | None = None,
-    noise_db: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    **options: Any,
 ) -> EnFace:
     """Means of the intensity and the attenuation over a layer centred on each depth.
 
@@ -57,14 +47,24 @@ def en_face(
         depths = ()
     if not depths:
         raise InputError("depths_um must be one number or more, and thickness_um a number")
-    with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
-        rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
-        wanted = Wanted(depths_um=depths, thickness_um=thickness_um)
-        fit = whole(scan, rule, wanted, threads, progress)
+    with planned(source, threads, **options) as plan:
+        return layers_of(plan, depths, thickness_um, threads, progress)
+
+
+def layers_of(
+    plan: Plan,
+    depths_um: Sequence[float],
+    thickness_um: float,
+    threads: int | None,
+    progress: bool | None,
+) -> EnFace:
+    scan, rule, record = plan
+    wanted = Wanted(depths_um=depths_um, thickness_um=thickness_um)
+    fit = whole(scan, rule, wanted, threads, progress)
     surface = to_numpy(fit.surface)
     intensity = np.maximum(to_numpy(fit.layer_intensity), np.finfo(np.float32).tiny)
     return EnFace(
-        depths_um=depths,
+        depths_um=tuple(depths_um),
         oct_db=10 * np.log10(intensity) - np.float32(record["noise_db"] or 0),
         attenuation=to_numpy(fit.layer_mu),
         surface=surface.clip(NO_TISSUE, None),

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from fastmargin.errors import OutputError
 from fastmargin.io.atomic import require_writable
 from fastmargin.io.volumes import require_distinct, write_volume
-from fastmargin.oct.calibration import Calibration
-from fastmargin.oct.scans import Source, opened, slabs
-from fastmargin.oct.settings import fit_rule
+from fastmargin.oct.scans import Source, slabs
+from fastmargin.oct.settings import planned
 from fastmargin.ops.arrays import to_numpy
 from fastmargin.ops.attenuation import Wanted
 
@@ -25,17 +24,9 @@ def write_attenuation(
     path: str | os.PathLike[str],
     *,
     overwrite: bool = False,
-    voxel_um: Sequence[float] | None = None,
-    scale: str | None = None,
-    axes: str | None = None,
-    dataset: str | None = None,
-    refractive_index: float = 1.38,
-    method: str = "adaptive",
-    window_um: float = 100.0,
-    calibration: Calibration | str | os.PathLike[str] | None = None,
-    noise_db: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Write `attenuation` as an OME-TIFF on the scan's own grid, holding only a few slabs at once.
 
@@ -43,15 +34,14 @@ def write_attenuation(
     that have any fit (`fitted_fraction`).
     """
     counts = {"tissue_fraction": 0, "fitted_fraction": 0}
-    with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
+    with planned(source, threads, **options) as (scan, rule, record):
         if scan.volume and scan.volume.source:
             require_distinct(path, scan.volume.source)
         if Path(path).suffix.lower() not in (".tif", ".tiff", ".btf", ".tf8"):
             raise OutputError(f"{path}: attenuation is written as OME-TIFF; name it .ome.tif")
         require_writable(path, overwrite=overwrite)
-        rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
         name = (
-            f"attenuation per mm: {method}, refractive index {rule.refractive_index:g}, "
+            f"attenuation per mm: {rule.method}, refractive index {rule.refractive_index:g}, "
             f"{'calibrated' if record['calibrated'] else 'not calibrated'}"
         )
         with contextlib.closing(slabs(scan, rule, Wanted(mu=True), threads, progress)) as fitted:

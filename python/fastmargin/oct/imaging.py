@@ -1,13 +1,11 @@
 """The surface and the attenuation coefficient of a whole volume."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastmargin.oct.calibration import Calibration
 from fastmargin.oct.scans import Source, opened, whole
-from fastmargin.oct.settings import fit_rule, surface_rule
+from fastmargin.oct.settings import planned, surface_rule
 from fastmargin.ops.arrays import Array
 from fastmargin.ops.attenuation import NO_TISSUE, Wanted
 
@@ -30,14 +28,9 @@ def attenuation(
     refractive_index: float = 1.38,
     method: str = "adaptive",
     *,
-    scale: str | None = None,
-    axes: str | None = None,
-    dataset: str | None = None,
-    window_um: float = 100.0,
-    calibration: Calibration | str | os.PathLike[str] | None = None,
-    noise_db: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    **options: Any,
 ) -> Array:
     """The attenuation coefficient per mm: (y, x, z) float32, of the caller's kind and device.
 
@@ -48,18 +41,20 @@ def attenuation(
         voxel_um: The voxel's size in y, x and z, with z in air. Needed unless a file states it.
         refractive_index: The tissue's.
         method: "adaptive", "fixed" or "depth-resolved".
+        threads: The most CPU threads to use. It never changes the result.
+        progress: Whether a file shows a bar on standard error; by default, if that is a terminal.
+
+    Options:
         scale: "linear" or "db". By default an array is linear, and a file must say.
         axes: The stored order, such as "yzx". By default an array is "yxz", and a file must say.
             The result is (y, x, z) whatever this is.
         dataset: Which array, in a file of several.
-        window_um: The fixed fitting range, or the least adaptive one, in tissue.
+        window_um: The fixed fitting range, or the least adaptive one, in tissue; 100 by default.
         calibration: A `Calibration` or its file. Without one, focus and roll-off are not corrected.
         noise_db: 10 log10 of the noise's mean linear intensity. By default it is measured.
-        threads: The most CPU threads to use. It never changes the result.
-        progress: Whether a file shows a bar on standard error; by default, if that is a terminal.
     """
-    with opened(volume, voxel_um, scale, axes, dataset, threads) as scan:
-        rule, _ = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
+    options |= {"voxel_um": voxel_um, "refractive_index": refractive_index, "method": method}
+    with planned(volume, threads, **options) as (scan, rule, _):
         return whole(scan, rule, Wanted(mu=True), threads, progress).mu
 
 
@@ -69,18 +64,13 @@ def fit_attenuation(
     refractive_index: float = 1.38,
     method: str = "adaptive",
     *,
-    scale: str | None = None,
-    axes: str | None = None,
-    dataset: str | None = None,
-    window_um: float = 100.0,
-    calibration: Calibration | str | os.PathLike[str] | None = None,
-    noise_db: float | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    **options: Any,
 ) -> AttenuationFit:
     """`attenuation`, with each fit's range and quality. The depth-resolved method has neither."""
-    with opened(volume, voxel_um, scale, axes, dataset, threads) as scan:
-        rule, record = fit_rule(scan, method, refractive_index, window_um, calibration, noise_db)
+    options |= {"voxel_um": voxel_um, "refractive_index": refractive_index, "method": method}
+    with planned(volume, threads, **options) as (scan, rule, record):
         fit = whole(scan, rule, Wanted(mu=True, details=True), threads, progress)
     surface = fit.surface.clip(NO_TISSUE, None)
     return AttenuationFit(

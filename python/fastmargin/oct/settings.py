@@ -1,10 +1,12 @@
 """From a user's options to the kernel's rule, and the record of what was used."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 import os
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ import fastmargin
 from fastmargin.errors import InputError
 from fastmargin.oct.calibration import Calibration
 from fastmargin.oct.noise import noise_floor, sample_a_scans
-from fastmargin.oct.scans import Scan
+from fastmargin.oct.scans import Scan, Source, opened
 from fastmargin.ops.attenuation import Rule
 
 MOST_DB = 250  # far beyond any detector, so such values are something else
@@ -21,50 +23,60 @@ MOST_DB = 250  # far beyond any detector, so such values are something else
 log = logging.getLogger(__name__)
 
 
+class Plan(NamedTuple):
+    scan: Scan
+    rule: Rule
+    provenance: dict[str, Any]
+
+
 def surface_rule(scan: Scan, noise_db: float | None) -> Rule:
     return Rule(scan.voxel_um, scan.decibels, _noise(scan, sample_a_scans(scan), noise_db))
 
 
-def fit_rule(
-    scan: Scan,
-    method: str,
-    refractive_index: float,
-    window_um: float,
-    calibration: Calibration | str | os.PathLike[str] | None,
-    noise_db: float | None,
-) -> tuple[Rule, dict[str, Any]]:
-    """The rule, and its provenance."""
+@contextlib.contextmanager
+def planned(
+    source: Source,
+    threads: int | None,
+    *,
+    voxel_um: Sequence[float] | None = None,
+    scale: str | None = None,
+    axes: str | None = None,
+    dataset: str | None = None,
+    refractive_index: float = 1.38,
+    method: str = "adaptive",
+    window_um: float = 100.0,
+    calibration: Calibration | str | os.PathLike[str] | None = None,
+    noise_db: float | None = None,
+) -> Iterator[Plan]:
+    """The open scan and how to fit it. The options are those that `attenuation` describes."""
     if calibration is not None and not isinstance(calibration, Calibration):
         calibration = Calibration.load(calibration)
-    rule = Rule(
-        scan.voxel_um,
-        scan.decibels,
-        method=str(method),
-        refractive_index=_number("refractive_index", refractive_index),
-        window_um=_number("window_um", window_um),
-        sensitivity=calibration.sensitivity(scan.shape[2], scan.voxel_um[2])
-        if calibration
-        else None,
-    )
-    sample = sample_a_scans(scan)
-    noise = _noise(scan, sample, noise_db)
-    _require_scale(scan, float(np.fmax.reduce(sample, axis=None, initial=0)), noise)
-    if noise == 0 and noise_db is None:
-        log.warning(
-            "the scan shows no noise floor, so every depth is fitted; "
-            "if it has noise, give its level as noise_db (--noise-db)"
-        )
-    provenance = {
+    index, window = _number("refractive_index", refractive_index), _number("window_um", window_um)
+    with opened(source, voxel_um, scale, axes, dataset, threads) as scan:
+        gain = calibration.sensitivity(scan.shape[2], scan.voxel_um[2]) if calibration else None
+        sample = sample_a_scans(scan)
+        noise = _noise(scan, sample, noise_db)
+        _require_scale(scan, float(np.fmax.reduce(sample, axis=None, initial=0)), noise)
+        rule = Rule(scan.voxel_um, scan.decibels, noise, str(method), index, window, gain)
+        if noise == 0 and noise_db is None:
+            log.warning(
+                "the scan shows no noise floor, so every depth is fitted; "
+                "if it has noise, give its level as noise_db (--noise-db)"
+            )
+        yield Plan(scan, rule, _provenance(rule, calibration))
+
+
+def _provenance(rule: Rule, calibration: Calibration | None) -> dict[str, Any]:
+    return {
         "fastmargin": fastmargin.__version__,
         "method": rule.method,
-        "voxel_um": list(scan.voxel_um),
+        "voxel_um": list(rule.voxel_um),
         "refractive_index": rule.refractive_index,
         "window_um": rule.window_um,
-        "noise_db": 10 * math.log10(noise) if noise else None,
+        "noise_db": 10 * math.log10(rule.noise) if rule.noise else None,
         "calibrated": calibration is not None,
         "calibration": calibration and dataclasses.asdict(calibration),
     }
-    return dataclasses.replace(rule, noise=noise), provenance
 
 
 def _require_scale(scan: Scan, brightest: float, noise: float) -> None:
