@@ -3,6 +3,7 @@ import math
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -75,7 +76,7 @@ FAULTS = {
     "defocused": ("out_of_focus", lambda image: degraded(image, blur=5, noise=3)),
     "tilted": ("out_of_focus", lambda image: half(image, degraded(image, blur=6, noise=3))),
     "underexposed": ("dim", lambda image: degraded(image, gain=0.12)),
-    "grainy": ("noisy", lambda image: degraded(image, gain=0.35, offset=100, noise=30)),
+    "grainy": ("false_nuclei", lambda image: degraded(image, gain=0.35, offset=100, noise=30)),
     "negative": ("inverted", lambda image: 255 - image),
     "cropped": ("small_field", lambda image: image[:600, :600]),
 }
@@ -86,6 +87,10 @@ def test_a_faulty_image_of_benign_tissue_is_not_benign(site, flaw, spoil):
     result = classify(spoil(site("fibrous")), ducts="none")
     assert result.label != "benign"
     assert result.measurement.sites[0].flaws[0] == flaw
+
+
+def test_weak_spots_are_a_flaw_even_if_no_speck_passes_for_a_nucleus(site):
+    assert block_flaw(FAULTS["grainy"][1](site("fibrous")), np.empty((0, 2)), 0.75, 6) == "noisy"
 
 
 def discs(ground, level, diameter):
@@ -111,7 +116,8 @@ def test_plain_discs_and_a_ring_have_no_flaw(ground, level):
 @pytest.mark.parametrize("diameter_um", [9, 16])
 def test_focus_is_judged_alike_for_small_and_large_nuclei(diameter_um, noise):
     image = discs(40, 200, diameter_um / 0.75)
-    flaws = [block_flaw(degraded(image, um / 0.75, noise=noise), 0.75, 6) for um in (1.2, 3.5)]
+    fields = (degraded(image, um / 0.75, noise=noise) for um in (1.2, 3.5))
+    flaws = [block_flaw(field, np.empty((0, 2)), 0.75, 6) for field in fields]
     assert flaws == [None, "out_of_focus"]
 
 
@@ -212,7 +218,29 @@ def test_fat_cells_in_bright_stroma_are_not_taken_for_lumens(site):
 def test_noise_that_passes_the_threshold_is_not_taken_for_a_duct(site):
     result = classify(degraded(site("fibrous"), gain=0.5, offset=20, noise=20))
     assert not any(duct.lumens for duct in result.measurement.ducts)
-    assert (result.label, result.reason) == ("indeterminate", "ducts_uncertain")
+    assert "ducts_uncertain" in result.measurement.sites[0].flaws
+
+
+@pytest.mark.parametrize("grain_px", [0.1, 1])
+def test_specks_of_noise_make_no_tumour_and_hide_none(site, grain_px):
+    grain = cv2.GaussianBlur(NOISE, (0, 0), grain_px)
+    benign, tumour = (
+        np.clip(site(kind) + level * grain / grain.std(), 0, 255).astype(np.uint8)
+        for kind, level in (("fibrous", 30), ("invasive", 10))
+    )
+    result = classify(np.hstack([tumour, benign]))
+    assert fm.confocal.PUBLISHED.tree.decide(result.measurement.sites[1].values) == "malignant"
+    found = [(verdict.label, verdict.reason) for verdict in result.verdicts]
+    assert found == [("malignant", None), ("indeterminate", "false_nuclei")]
+
+
+def test_real_nuclei_are_not_taken_for_noise(shared):
+    paths = sorted((shared / "data/dsb2018_fluo/images").glob("*.png"))[::6]
+    images = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in paths]
+    dense = tifffile.imread(shared / "data/slide_formats/unmicst_105.tif", key=0)
+    for image in [*images, cv2.convertScaleAbs(dense, alpha=255 / np.percentile(dense, 99.9))]:
+        sites = classify(image, ducts="skip").measurement.sites
+        assert not any("false_nuclei" in each.flaws for each in sites)
 
 
 def test_a_mosaic_is_benign_only_if_every_field_is(site):

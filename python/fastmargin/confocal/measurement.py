@@ -125,16 +125,18 @@ def measure(
     places = itertools.product(*map(range, grid.shape))
     windows = [grid.region(slice(row, row + 1), slice(col, col + 1)) for row, col in places]
 
-    def survey(window: Window) -> tuple[str | None, int | None]:
+    def survey(index: int, window: Window) -> tuple[str | None, int | None]:
         """The field's flaw and duct threshold. Its part of `walls` is filled in on the way."""
         pixels, mask = read.pixels[window], regions.mask[window]
-        flaw = quality.block_flaw(pixels, read.working_um, chosen.delta)
+        own = nuclei.rows_of(index)
+        centres = np.stack([nuclei.y[own] - window[0].start, nuclei.x[own] - window[1].start], 1)
+        flaw = quality.block_flaw(pixels, centres, read.working_um, chosen.delta)
         if walls is None or flaw == "blank":
             return flaw, None
         return flaw, map_walls(pixels, mask, threshold, chosen.wall_brightness, walls[window])
 
     with ThreadPoolExecutor(count) as pool:
-        surveys = list(pool.map(survey, windows))
+        surveys = list(pool.map(survey, itertools.count(), windows))
         found = [] if walls is None else _ducts(pool, mode, given, walls, read, chosen)
         whole = Measurement(read, chosen, mode, grid.shape, (), nuclei, tuple(found), regions.mask)
         reached = _ducts_of_each(windows, found)

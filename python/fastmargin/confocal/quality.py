@@ -1,4 +1,4 @@
-"""Faults of a field's pixels. Each loses nuclei, and a field of few nuclei reads as benign."""
+"""Faults of a field's pixels. Most lose nuclei, which reads as benign; noise also adds some."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ _BLACK_SHARE, _UNCLIPPED_LEVEL = 0.75, 160
 _LEAST_SHARPNESS = 1.23  # a perfect edge's is 1.5, and falls to this under a blur of about 2 µm
 _LEAST_CONTRAST = 5  # in MSER's deltas
 _NOISE_ONLY, _LEAST_SIGNAL_TO_NOISE = 2, 4  # white noise alone gives about 1
+_MOST_SPECKS, _FEWEST_SPECKS = 0.3, 20  # a share of the nuclei found, and a count
 _FAINTEST = 2  # grey levels
 # White noise in a smoothed slope: its variance, and its covariance with the unsmoothed slope.
 # Both are shares of its variance in the finest detail.
@@ -25,20 +26,30 @@ _SIGMA_PER_MEDIAN = 1.4826
 _GROUND_SHARE, _NUCLEAR_SHARE = 0.25, 0.9  # quantiles, of the field and of its nuclei
 
 
-def block_flaw(field: Gray, pixel_um: float, delta: int) -> str | None:
-    """The worst, if any. Blocks are judged apart, or a sound half would vouch for the other."""
+def block_flaw(
+    field: Gray, centres: NDArray[np.float64], pixel_um: float, delta: int
+) -> str | None:
+    """The worst, if any. Blocks are judged apart, or a sound half would vouch for the other.
+
+    `centres` has the y and x of each nucleus that was found, from the field's corner.
+    """
     rows, cols = (max(1, round(side * pixel_um / _SAMPLE_UM / _BLOCKS)) for side in field.shape)
     size = (cols * _BLOCKS, rows * _BLOCKS)
     sampled = cv2.resize(field.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     smooth, ground = (cv2.GaussianBlur(sampled, (0, 0), sigma) for sigma in (1, 4))
     noise = _SIGMA_PER_MEDIAN * np.median(np.abs(_by_block(sampled - smooth)[:, ::7]), axis=1)
-    spots = _by_block(smooth - ground)  # the detail from 1.5 to 6 µm
+    detail = smooth - ground  # from 1.5 to 6 µm
+    spots = _by_block(detail)
     peak = spots.max(1)
     blank = peak < np.maximum(_FAINTEST, _NOISE_ONLY * noise)
     if blank.all():
         return "blank"
     if (np.square(spots) * spots).sum() < 0:
         return "inverted"
+    y, x = (centres / field.shape * detail.shape).astype(int).T
+    specks = detail[y, x] < _NOISE_ONLY * noise[y // rows * _BLOCKS + x // cols]
+    if specks.sum() > max(_MOST_SPECKS * len(specks), _FEWEST_SPECKS):
+        return "false_nuclei"
     faults = {
         "partly_blank": blank,
         "noisy": ~blank & (peak < _LEAST_SIGNAL_TO_NOISE * noise),

@@ -13,7 +13,7 @@ from fastmargin.confocal.outlines import Ducts
 from fastmargin.confocal.tree import Node
 
 # With these, the parameters describe no tissue or have no scale, so they support neither label.
-VOID = frozenset(("unknown_pixel_size", "blank"))
+VOID = frozenset(("unknown_pixel_size", "blank", "false_nuclei"))
 _COARSEST = 1.5  # times the model's pixel size
 
 
