@@ -80,6 +80,19 @@ def test_ink_haematoxylin_alone_and_gray_have_no_score(scorer, colour):
     assert (result.label, result.reason) == ("indeterminate", "no_tissue")
 
 
+@pytest.mark.parametrize("colour", [(200, 30, 40), (230, 40, 160), (120, 40, 160)])
+def test_a_stroke_of_red_or_violet_ink_is_no_tissue(scorer, colour):
+    rng, slide = np.random.default_rng(0), synthetic_slide(("3.",))
+    depth = np.sin(np.linspace(0, np.pi, 256))[:, None, None] * rng.uniform(0.7, 1.3, (256, 1))
+    slide[:, 256:] = 244 * (np.array(colour) / 255) ** depth + rng.uniform(-3, 3, (256, 256, 3))
+    assert scorer.score(slide, pixel_size_um=PIXEL_UM).scored.tolist() == [[True, False]]
+
+
+def test_swapped_red_and_blue_are_refused(scorer):
+    with pytest.raises(fm.InputError, match="red and blue are swapped"):
+        scorer.score(synthetic_slide(("23",))[..., ::-1], pixel_size_um=PIXEL_UM)
+
+
 def test_ihc_is_refused_though_its_counterstain_is_purple_but_a_brown_rim_is_not(scorer):
     slide = synthetic_slide(("000",))
     slide[:12] = as_dab(slide[:12])
@@ -163,11 +176,16 @@ def test_the_engine_gives_what_the_plain_network_does(scorer, her2_model):
     np.testing.assert_allclose(scorer.probabilities(pixels), expected, atol=1e-4)
 
 
-def test_real_h_and_e_counts_as_tissue(shared):
-    for path in sorted((shared / "data/ucsb_breast").glob("*.jpg"))[::4]:
+def test_real_h_and_e_counts_as_tissue_and_is_told_from_its_swap(shared):
+    for path in [*shared.glob("data/ucsb_breast/*.jpg"), *shared.glob("data/monuseg/images/*")]:
         with open_slide(path) as slide:
             pixels = np.vstack([band.pixels for band in slide.bands([0, slide.height], 1)])
-        assert tiles.stained_share(resized_rgb(pixels, (299, 299), "rgb", 1)) > 0.25
+        right, wrong = (
+            tiles.Tile.of(0, 0, resized_rgb(pixels, (299, 299), order, 1))
+            for order in ("rgb", "bgr")
+        )
+        assert right.swapped == 0
+        assert min(right.tissue, wrong.swapped) > 0.25
 
 
 def test_auto_precision_is_fp32_for_a_network_that_fails_its_check_in_less(her2_model, monkeypatch):

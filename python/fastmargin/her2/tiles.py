@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,12 @@ _STAIN = 8  # both stains absorb green: the levels by which it must lie under re
 _BROWN = 170  # the green under which a warm colour is DAB, and not tinted glass
 _MOST_BROWN = 0.2  # of the area in H&E's colours: pigment and orange ink stay under it
 _EVEN = 2.0  # a tile whose green varies by fewer levels is tinted glass
+# A hue is the optical density in red less that in blue, over the sum of all three. Haematoxylin's
+# is positive and eosin's negative, so the darkest of a tile is bluer than the rest.
+_ONE_DYE = 0.02  # of the densities' spread, the share that one colour leaves unexplained
+_REDDEST = -0.3  # a tile's mean hue; beyond it is ink or blood
+_BLUE_NUCLEI, _RED_NUCLEI = 0.1, -0.15  # the darkest's hue, where it alone settles the order
+_REDDER = 0.025  # between those, the hue by which the darkest must lie under the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +61,15 @@ class Tile:
     pixels: Rgb  # as the network sees it
     tissue: float  # its share in the colours of H&E
     brown: float  # its share in the colour of IHC's DAB
+    swapped: float  # its tissue, if that has H&E's colours with red and blue exchanged
 
     @classmethod
     def of(cls, row: int, col: int, pixels: Rgb) -> Self:
         return cls(row, col, pixels, *_shares(pixels))
+
+    @property
+    def stains(self) -> NDArray[np.float64]:
+        return np.array([self.tissue, self.brown, self.swapped])
 
 
 def lay_tiles(slide: Slide, pixel_size_um: float | None, settings: Settings) -> Layout:
@@ -112,10 +123,15 @@ def tiles_of(
                 yield tile
 
 
-def require_h_and_e(name: object, tissue: float, brown: float) -> None:
-    """Given sums over tiles. To skip IHC's brown tiles and score the rest would read as 0."""
+def require_h_and_e(name: object, tissue: float, brown: float, swapped: float = 0) -> None:
+    """Given sums of `stains`. To skip IHC's brown tiles and score the rest would read as 0."""
     if brown > _MOST_BROWN * tissue:
         raise InputError(f"{name}: much of its tissue is brown, as in IHC; give H&E images")
+    if swapped > tissue / 2:
+        raise InputError(
+            f"{name}: its darkest parts are redder than the rest, which nuclei in H&E are not; if "
+            'red and blue are swapped, save it again, or for an array pass channel_order="bgr"'
+        )
 
 
 def stained_share(pixels: Rgb) -> float:
@@ -130,9 +146,27 @@ def is_stained(planes: NDArray[np.float32], white: float = 255) -> NDArray[np.bo
     return np.asarray(is_dark & (np.minimum(red, blue) > green))
 
 
-def _shares(pixels: Rgb) -> tuple[float, float]:
+def _shares(pixels: Rgb) -> tuple[float, float, float]:
     red, green, blue = planes = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
     if green.std() < _EVEN:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     brown = (np.minimum(red - green, green - blue) > _STAIN) & (green < _BROWN)
-    return float(is_stained(planes).mean()), float(brown.mean())
+    stained = is_stained(planes)
+    dyes = _dyes(planes.reshape(3, -1).compress(stained.ravel(), 1)) if stained.any() else None
+    tissue = 0.0 if dyes == "ink" else float(stained.mean())
+    return tissue, float(brown.mean()), tissue * (dyes == "swapped")
+
+
+def _dyes(colours: NDArray[np.float32]) -> Literal["h&e", "swapped", "ink"]:
+    """Of 3 × N stained pixels."""
+    red, _, blue = density = np.log(256 / (colours + 1))
+    hue, darkness = (red - blue) / density.sum(0), red + blue
+    _, second, first = np.linalg.eigvalsh(np.einsum("in,jn->ij", density, density, dtype=float))
+    if second < _ONE_DYE**2 * first or hue.mean() < _REDDEST:
+        return "ink"
+    ranks = np.array([0.25, 0.5, 0.95]) * len(hue)
+    low, middle, high = np.sort(darkness)[ranks.astype(int)]
+    darkest = hue[darkness >= high].mean()
+    rest = hue[(darkness >= low) & (darkness <= middle)].mean()
+    is_red = darkest < _RED_NUCLEI and darkest < rest + _REDDER
+    return "swapped" if is_red or darkest < min(_BLUE_NUCLEI, rest - _REDDER) else "h&e"
