@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import traceback
 
@@ -136,6 +137,39 @@ def test_chosen_series_that_share_a_number_are_ordered_by_time(tmp_path):
         image.SeriesNumber = 2
     assert_reads(write_dicom(tmp_path, images), series=[9, 2])
     assert "twice" in refusal(read_study, tmp_path, 4, series=[9, 9, 2])
+
+
+def test_philips_series_come_to_one_scale(tmp_path):
+    images = datasets(PHASES, GRID, rescaled=False)
+    for k, (image, plane) in enumerate(zip(images, PHASES.reshape(-1, 6, 8), strict=True)):
+        scale = 2 ** (k // 5)
+        image.PixelData, image.RescaleSlope = (plane * scale).tobytes(), 1.5
+        image.private_block(0x2005, "Philips MR Imaging DD 001", True).add_new(0x0E, "FL", scale)
+    assert_reads(write_dicom(tmp_path, images))
+
+
+def test_an_image_type_of_one_word_is_understood(tmp_path):
+    images = datasets(PHASES, GRID)
+    for image in images:
+        image.ImageType = "SUB"
+    assert "subtractions" in refusal(read_study, write_dicom(tmp_path, images), 4)
+
+
+@pytest.mark.parametrize("form", ["single", "enhanced", ".nii", ".nrrd"])
+def test_a_damaged_header_gives_a_study_or_our_own_error_and_is_never_quoted(
+    tmp_path, form, caplog, recwarn
+):
+    source = written(form, tmp_path, PHASES[:4, :2], Grid((2, 6, 8), GRID.steps_mm, GRID.origin_mm))
+    file, rng = source / "IM0" if source.is_dir() else source, np.random.default_rng(0)
+    whole = np.frombuffer(file.read_bytes(), np.uint8)
+    for _ in range(40):
+        changed = whole.copy()
+        changed[rng.integers(0, min(len(whole), 900), 2)] = rng.integers(0, 256, 2)
+        file.write_bytes(changed)
+        with contextlib.suppress(fm.FastMarginError):
+            assert np.isfinite(read_study(source, 4).grid.spacing_mm).all()
+    assert not caplog.records
+    assert not recwarn.list
 
 
 def test_complex_voxels_are_refused(tmp_path):

@@ -53,17 +53,20 @@ def _steps_mm(phase: Phase, number: int) -> np.ndarray:
 
 
 def _volume(phase: Phase, steps_mm: np.ndarray) -> Volumes:
-    voxels = np.empty((len(phase), *phase[0].shape), np.float32)
     slices = collections.defaultdict(list)
     for z, frame in enumerate(phase):
         slices[frame.path].append(z)
     _require_decoder(phase[0].path)
+    kinds = {frame.dtype for frame in phase}
+    voxels = np.empty((len(phase), *phase[0].shape), kinds.pop() if len(kinds) == 1 else np.float32)
     for path, own in slices.items():
-        with discreetly(path):
+        with discreetly(path), np.errstate(over="raise"):
             stored = iter_pixels(path, indices=[phase[z].index for z in own])
             for z, pixels in zip(own, stored, strict=True):
-                np.multiply(pixels, np.float32(phase[z].slope), out=voxels[z])
-                voxels[z] += phase[z].intercept
+                voxels[z] = pixels
+                if voxels.dtype == np.float32:
+                    voxels[z] *= phase[z].slope
+                    voxels[z] += phase[z].intercept
     return upright([voxels], steps_mm, phase[0].position_mm)
 
 

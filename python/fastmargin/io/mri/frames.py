@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ with needs_extra("dce", "reading DICOM"):
 
 _MR = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 _DAY_S = 86_400
+_PHILIPS_SCALE_SLOPE = 0x2005, 0x0E, "Philips MR Imaging DD 001"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Frame:
     contrast: tuple[float, float, float]  # TE and TR in ms, and the flip angle; 0 where absent
     slope: float
     intercept: float
+    dtype: str  # that holds its values once rescaled
     times: dict[str, float | None]  # each tag that may give the order of the phases
 
 
@@ -81,6 +84,13 @@ def _frame(
         return None
     content, timing = "FrameContentSequence", "MRTimingAndRelatedParametersSequence"
     rescale = "PixelValueTransformationSequence"
+    slope, intercept = _comparable(
+        header,
+        float(value(rescale, "RescaleSlope") or 1),
+        float(value(rescale, "RescaleIntercept") or 0),
+    )
+    is_plain = (slope, intercept, header.BitsAllocated) == (1, 0, 16)
+    kind = value("MRImageFrameTypeSequence", "FrameType", "ImageType") or ()
     moment = value(content, "FrameAcquisitionDateTime", "AcquisitionDateTime")
     return Frame(
         path=path,
@@ -89,19 +99,20 @@ def _frame(
         series=keys[1],
         instance=hash((keys[2], index)),
         series_number=None if (number := header.get("SeriesNumber")) is None else int(number),
-        kind=tuple(value("MRImageFrameTypeSequence", "FrameType", "ImageType") or ()),
+        kind=(kind,) if isinstance(kind, str) else tuple(kind),
         shape=(header.Rows, header.Columns),
-        spacing_mm=tuple(map(float, spacing)),
-        orientation=tuple(map(float, orientation)),
-        position_mm=tuple(map(float, position)),
+        spacing_mm=_finite(spacing, 2),
+        orientation=_finite(orientation, 6),
+        position_mm=_finite(position, 3),
         thickness_mm=float(value("PixelMeasuresSequence", "SliceThickness") or 0),
         contrast=(
             float(value("MREchoSequence", "EffectiveEchoTime", "EchoTime") or 0),
             float(value(timing, "RepetitionTime") or 0),
             float(value(timing, "FlipAngle") or 0),
         ),
-        slope=float(value(rescale, "RescaleSlope") or 1),
-        intercept=float(value(rescale, "RescaleIntercept") or 0),
+        slope=slope,
+        intercept=intercept,
+        dtype=("int16" if header.PixelRepresentation else "uint16") if is_plain else "float32",
         times={
             "acquisition time": _clock_s(moment, header),
             "temporal position": _number(
@@ -113,8 +124,23 @@ def _frame(
     )
 
 
+def _comparable(header: Dataset, slope: float, intercept: float) -> tuple[float, ...]:
+    """Philips rescales each series for display; its private slope gives one scale to them all."""
+    with contextlib.suppress(KeyError):
+        if private := header.get_private_item(*_PHILIPS_SCALE_SLOPE).value:
+            slope, intercept = 1 / private, intercept / (slope * private)
+    return _finite((slope, intercept), 2)
+
+
+def _finite(values: Any, count: int) -> tuple[float, ...]:
+    numbers = tuple(map(float, values))
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise damaged("its geometry or its rescale is not valid")
+    return numbers
+
+
 def _hashed(header: Dataset, *names: str) -> int:
-    """Of values not yet parsed. On parsing a malformed one, pydicom would quote it in a warning."""
+    """Of values not yet parsed, which is quicker."""
     items = (header.get_item(name) for name in names)
     return hash(tuple(None if item is None else str(item.value) for item in items))
 
