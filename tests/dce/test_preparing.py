@@ -2,13 +2,20 @@ import dataclasses
 
 import numpy as np
 import pytest
+import scipy.io
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 
 import fastmargin as fm
-from fastmargin.dce import preparing
+from fastmargin.dce import enhancement, preparing
 from fastmargin.dce.augmentation import augment
+from fastmargin.dce.safeguards import doubt_of_case
+from fastmargin.dce.settings import Settings
 from fastmargin.dce.subtraction import standardised
+from fastmargin.dce.synthetic import synthetic_study
+from fastmargin.io.mri import Grid, Volumes
 from fastmargin.learning.placement import seeded
 from tests.dce.studies import write_itk
 
@@ -23,6 +30,55 @@ def test_each_subtraction_is_standardised_and_clipped_as_a_whole(study):
         scores = (volume - volume.mean()) / volume.std()
         expected = scores.clip(*np.percentile(scores, (1, 99)))[slices]
         np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+@given(st.integers(0, 99), st.floats(0, 25), st.sampled_from([2, 60_000]))
+def test_the_clip_is_at_the_exact_ranks_whatever_the_ties(seed, percent, levels):
+    phases = np.random.default_rng(seed).integers(0, levels, (2, 9, 4, 5), np.uint16)
+    volume = phases[1] - phases[0].astype(float)
+    rank = int(percent / 100 * (volume.size - 1))
+    clipped = volume.clip(*np.sort(volume, None)[[rank, -1 - rank]])
+    found = standardised(phases, np.arange(9), percent, 1)[:, 0]
+    np.testing.assert_allclose(found, (clipped - volume.mean()) / volume.std(), atol=1e-5)
+
+
+def doubt(case):
+    return doubt_of_case(fm.dce.prepare_case(case, HOW), Settings())
+
+
+@pytest.mark.parametrize("label", ["pure", "upgraded"])
+def test_a_mask_8_mm_off_is_doubted_but_not_one_that_is_loose_or_2_mm_off(case_of, label):
+    good = synthetic_study(label)
+    for mask in (np.roll(good.mask, 1, 1), ndimage.binary_dilation(good.mask)):
+        assert doubt(case_of(good.phases, mask, good.grid)) is None
+    for shift, axis in ((4, 1), (-4, 2), (3, 0)):
+        moved = np.roll(good.mask, shift, axis)
+        assert doubt(case_of(good.phases, moved, good.grid)) in (
+            "misplaced_region",
+            "no_enhancement",
+        )
+
+
+def test_a_lost_first_phase_is_doubted_though_the_lesion_goes_on_enhancing(case_of):
+    good = synthetic_study("pure")
+    lost, moved = good.phases[[1, 2, 3, 3]], [good.phases[0], *np.roll(good.phases[1:], 1, 3)]
+    assert doubt(case_of(lost, good.mask, good.grid)) == "no_baseline"
+    assert doubt(case_of(lost, None, good.grid, side="left", centre_slice=12)) == "no_baseline"
+    assert doubt(case_of(np.array(moved), good.mask, good.grid)) is None
+
+
+def test_a_real_slice_shows_a_lost_first_phase_and_a_mask_8_mm_off(shared):
+    """The file has no geometry and no mask, so it is given 1.33 mm and a threshold."""
+    times = scipy.io.loadmat(shared / "data/dce_dcemrijl_invivo/invivo.mat")["DCEdata"][:, None]
+    grid = Grid((1, 192, 192), np.diag([5, 1.33, 1.33])[:, ::-1], np.zeros(3))
+    whole, lost = (Volumes(tuple(times[start::6][:4]), grid) for start in (0, 6))
+    assert enhancement.survey(whole).washout < 0.15 < 0.5 < enhancement.survey(lost).washout
+    rise = ndimage.gaussian_filter(times[10] - times[0], 1)
+    parts, _ = ndimage.label(rise > rise[0, 104, 97] / 2)
+    masks = [np.roll(parts == parts[0, 104, 97], px, 2) for px in (0, 6)]
+    boxes = [ndimage.find_objects(mask.astype(int))[0] for mask in masks]
+    right, off = (enhancement.offset_mm(whole, *each, 1) for each in zip(masks, boxes, strict=True))
+    assert right == 0 < 4 < off
 
 
 def test_the_region_is_the_box_round_the_lesion_and_5_mm(study, case_of):
@@ -112,12 +168,13 @@ def test_subtractions_are_not_taken_for_phases(study, case_of):
         fm.dce.prepare_case(case_of(phases), HOW)
 
 
-def test_too_few_slices_and_nan_are_refused(study, case_of):
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_too_few_slices_and_nan_are_refused(study, case_of, value):
     case = case_of()
     with pytest.raises(fm.InputError, match="12 slices, and a sequence takes 20"):
         fm.dce.prepare_case(case)
     phases = study.phases.astype(np.float32)
-    phases[2, 0, 0, 0] = np.nan
+    phases[::2, 0, 0, 0] = value
     source = write_itk(case.study.with_suffix(".nrrd"), phases, study.grid)
     with pytest.raises(fm.InputError, match="NaN"):
         fm.dce.prepare_case(dataclasses.replace(case, study=source), HOW)

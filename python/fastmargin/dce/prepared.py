@@ -20,6 +20,7 @@ class Lesion:
     region_mm: tuple[float, float]  # height and width, with the margin
     enhancement: tuple[float, ...]  # in each subtraction, as a share of the signal before contrast
     surroundings: float  # the same for the rest of the region, where the lesion's is highest
+    offset_mm: float  # to where the mask would hold clearly more enhancement, or 0
     in_quarter: float  # the share of its voxels
     area_px: tuple[int, ...]  # in each of `Facts.slices`
 
@@ -30,6 +31,7 @@ class Facts:
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
     gains: tuple[float, ...]  # by which most tissue is brighter in each phase after contrast
+    washout: float  # the greatest fall in signal, over the greatest rise
     side: str
     # Slices are numbered from 1, at the feet.
     centre_slice: int

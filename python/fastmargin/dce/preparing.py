@@ -19,7 +19,7 @@ from fastmargin.errors import InputError
 from fastmargin.io.mri import Grid, Volumes, read_mask, read_study
 from fastmargin.ops.arrays import whole_number
 
-VERSION = 2  # of what is computed here; part of the cache's key
+VERSION = 3  # of what is computed here; part of the cache's key
 _MOST_ACROSS = 0.1  # of a lesion, beyond the middle of the image
 _ONE_BREAST_MM = 180  # a narrower image cannot hold both
 _BOTH_BREASTS_MM = 260  # a wider one is taken to, since some tools move the origin
@@ -58,7 +58,7 @@ def _prepared(
 
     images = standardised(study.voxels, slices, how.clip_percent, threads)
     middle = images[slices.searchsorted(centre)]
-    floor, gains = enhancement.floor_and_gains(study)
+    floor, gains, washout = enhancement.survey(study)
     relative = enhancement.relative(study, centre, floor)
     size_mm = grid.spacing_mm[1:] * (height, width)
     overview_px = np.maximum(1, size_mm / size_mm.max() * _OVERVIEW_PX).round().astype(int)
@@ -67,7 +67,7 @@ def _prepared(
     regions = np.empty((0, PHASES - 1, how.region_px, how.region_px), np.float16)
     outline, boxes = regions[:, 0] > 0, np.empty((0, 4), np.float32)
     if mask is not None:
-        box = _box(mask.max(0), grid, how.margin_mm)
+        box = _box(mask[slices].max(0), grid, how.margin_mm)
         regions = _resized(_crop(images, box), how.region_px)
         outline = _resized(_crop(mask[slices], box), how.region_px) >= 0.5
         found = [_box_in(quarter, mask[z], grid, how.margin_mm) for z in sequence]
@@ -78,6 +78,7 @@ def _prepared(
         shape=grid.shape,
         spacing_mm=tuple(grid.spacing_mm.tolist()),
         gains=gains,
+        washout=washout,
         side=side,
         centre_slice=centre + 1,
         centre_mm=round(_height_mm(grid, centre), 2),
@@ -183,12 +184,15 @@ def _measured(
     signal = np.array([_crop(phase, box)[held] for phase in study.voxels], np.float64)
     own = signal[:, inside].mean(1)
     around = own if inside.all() else signal[:, ~inside].mean(1)
-    before = max(own[0], floor)
+    before, peak = max(own[0], floor), 1 + int(own[1:].argmax())
+    top, left, bottom, right = _box(mask[held].max(0), study.grid, 0)
+    tight = np.s_[held[0] : held[-1] + 1, top:bottom, left:right]
     return Lesion(
         volume_ml=float(areas.sum() * spacing.prod() / 1000),
         region_mm=(float(inside.shape[1] * spacing[1]), float(inside.shape[2] * spacing[2])),
         enhancement=tuple(((own[1:] - own[0]) / before).tolist()),
-        surroundings=float((around[1 + own[1:].argmax()] - around[0]) / before),
+        surroundings=float((around[peak] - around[0]) / before),
+        offset_mm=enhancement.offset_mm(study, mask, tight, peak),
         in_quarter=float(np.count_nonzero(_crop(mask, quarter)[held]) / areas.sum()),
         area_px=tuple(areas[slices].tolist()),
     )

@@ -10,12 +10,15 @@ _LEAST_CONTRAST = 1.5  # a lesion's enhancement over that of its surroundings
 _MOST_FALL = 0.1  # of the signal, after contrast
 _GAIN_RATIO = 1.25
 _SPACING_RATIO = 1.5
+_MOST_OFFSET_MM = 4
+_MOST_WASHOUT = 0.3
 
 
 def doubt_of_case(case: Prepared, settings: Settings) -> str | None:
     """What shows without a model."""
     is_even = all(1 / _GAIN_RATIO < gain < _GAIN_RATIO for gain in case.facts.gains)
-    return _doubt_of_mask(case, settings) or (None if is_even else "unequal_gain")
+    of_study = "no_baseline" if case.facts.washout > _MOST_WASHOUT else None
+    return _doubt_of_mask(case, settings) or (of_study if is_even else "unequal_gain")
 
 
 def _doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
@@ -25,7 +28,8 @@ def _doubt_of_mask(case: Prepared, settings: Settings) -> str | None:
     is_late = lesion.enhancement[0] < LEAST_FIRST_RISE * peak
     if peak < settings.min_enhancement or is_late or min(lesion.enhancement) < -_MOST_FALL:
         return "no_enhancement"
-    if lesion.in_quarter < 0.5 or peak < _LEAST_CONTRAST * lesion.surroundings:
+    is_aside = lesion.in_quarter < 0.5 or lesion.offset_mm > _MOST_OFFSET_MM
+    if is_aside or peak < _LEAST_CONTRAST * lesion.surroundings:
         return "misplaced_region"
     return None if case.slices_for(settings.network) else "small_lesion"
 
