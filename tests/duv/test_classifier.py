@@ -17,7 +17,7 @@ from fastmargin import ops
 from fastmargin.duv import warm
 from fastmargin.engines.engine import Engine
 from fastmargin.io.slides import Band, Slide
-from fastmargin.io.writers import has_unwritten_space
+from fastmargin.io.unfinished import has_unwritten_space
 from fastmargin.learning.trees import fit_trees
 from tests import twins
 from tests.results import assert_same
