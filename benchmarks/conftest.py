@@ -19,6 +19,15 @@ def slide_of(height, width, fill=0.65):
     return fm.duv.synthetic_specimen(height, width, tumour=0.3, fill=fill, seed=7)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Benchmarks leave the user's cache alone, but for a GPU's compiled engines."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not torch.cuda.is_available():
+            patch.setenv("FASTMARGIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def slide():
     return slide_of

@@ -38,7 +38,7 @@ SLIDES = [
     (4800, 4800, 0.65),
     (3517, 6221, 0.1),
     (2130, 2910, 1),
-    pytest.param((12_000, 12_000, 0.65), marks=pytest.mark.slow),
+    pytest.param((12_000, 12_000, 0.65), marks=pytest.mark.gpu),
     pytest.param((11_517, 12_621, 0.1), marks=pytest.mark.gpu),
     pytest.param((11_517, 12_621, 1), marks=pytest.mark.gpu),
 ]
@@ -91,6 +91,13 @@ def test_array(benchmark, note, warm, slide, shape, runner):
         f"{DEVICE}"
     )
     time_one(benchmark, note, warm(runner), image, ROUNDS * (5 if patches < 10 else 1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["auto", "Tuned"])
+def test_ten_times_the_area(benchmark, note, warm, slide, runner):
+    benchmark.group = f"array to verdict, 15200 × 15200, 65% tissue, {DEVICE}"
+    time_one(benchmark, note, warm(runner), slide(15_200, 15_200), rounds=1)
 
 
 @pytest.fixture(scope="module")
@@ -211,27 +218,49 @@ def test_a_cohort_of_one_name(note, tmp_path, count):
     note(f"naming its report's folder: {1000 * (time.perf_counter() - start) / count:.2f} ms")
 
 
-@pytest.mark.slow
-def test_report(benchmark, model_path, jpeg, tmp_path):
-    result = fm.classify_wsi(jpeg(12_000, 12_000), model_path)
-    benchmark.group = "write all the result files, from a 12000 × 12000 JPEG"
-    arguments = result, jpeg(12_000, 12_000), tmp_path
-    folder = benchmark.pedantic(fm.report.write_report, arguments, {"overwrite": True}, rounds=3)
-    assert (folder / "report.html").exists()
+# What a user would write: the peer, from the file's name to the score.
+PEER_SCRIPT = """
+import pathlib, sys, xgboost
+from fastmargin.bench import peers
+name, folder, file = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]
+resnet = peers.load_network("resnet50", (folder / "features").read_bytes(), features_only=True)
+densenet = peers.load_network("densenet169", (folder / "map").read_bytes(), features_only=False)
+trees = xgboost.Booster(model_file=folder / "trees.json")
+print(getattr(peers, name)(resnet, densenet, trees, sys.argv[4])(peers.read_image(file)))
+"""
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["python", "import", "help", "peers' imports", "classify"])
-def test_cold_start(benchmark, model_path, jpeg, command):
-    arguments = {
-        "python": ["-c", "pass"],
-        "import": ["-c", "import fastmargin"],
-        "help": ["-m", "fastmargin", "--help"],
-        "peers' imports": ["-c", "import cv2, timm, torch, xgboost"],
-        "classify": ["-m", "fastmargin", "classify", jpeg(800, 800), "--model", model_path],
-    }[command]
+@pytest.mark.parametrize("way", ["command", "command, first time", "classify_wsi", *PEERS])
+@pytest.mark.parametrize("shape", [SLIDES[0], USUAL], ids=str)
+def test_cold_start(benchmark, model_path, jpeg, tmp_path, monkeypatch, shape, way):
+    model, file = fm.Model.load(model_path), jpeg(*shape)
+    for name, weights in zip(("features", "map"), model.networks(), strict=True):
+        (tmp_path / name).write_bytes(weights.data)
+    (tmp_path / "trees.json").write_bytes(model.trees)
+    arguments = ["-m", "fastmargin", "classify", file, "--model", model_path]
+    if way == "classify_wsi":
+        call = "import sys, fastmargin; print(fastmargin.classify_wsi(*sys.argv[1:]).label)"
+        arguments = ["-c", call, file, model_path]
+    elif way in PEERS:
+        arguments = ["-c", PEER_SCRIPT, way, tmp_path, file, DEVICE]
+    monkeypatch.setenv("FASTMARGIN_CACHE", str(tmp_path / "cache"))
+
+    def run():
+        if way == "command, first time":
+            shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        return subprocess.check_output([sys.executable, *arguments])
+
+    benchmark.group = f"a fresh process, JPEG of {shape[1]} × {shape[0]} to verdict, {DEVICE}"
+    assert benchmark.pedantic(run, rounds=3, warmup_rounds=int(way in ("command", "classify_wsi")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["-c pass", "-c import fastmargin", "-m fastmargin --help"])
+def test_start(benchmark, line):
     benchmark.group = "a fresh process"
-    benchmark.pedantic(subprocess.check_output, ([sys.executable, *arguments],), rounds=3)
+    arguments = line.split(maxsplit=1 if line.startswith("-c") else -1)
+    benchmark.pedantic(subprocess.check_output, ([sys.executable, *arguments],), rounds=5)
 
 
 # Run in a fresh process, which has no freed memory to reuse.

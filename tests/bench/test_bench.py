@@ -121,4 +121,5 @@ def test_with_no_model_it_downloads_nothing_and_times_a_fresh_process(monkeypatc
     ours = compared.contenders[0]
     assert (compared.seeded, ours.patches, ours.rounds) == (True, 2, 2)
     assert ours.cold_start_s > ours.slowest_s
+    assert (ours.first_start_s is None) == (compared.device != "cpu")
     assert ours.peak_memory_mb > 100

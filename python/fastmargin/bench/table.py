@@ -15,10 +15,11 @@ def as_table(comparison: Comparison) -> str:
         "Arithmetic": lambda f: f"{f.engine} {f.precision}",
         "Patches": lambda f: f"{f.patches:,}",
         "Cold start": lambda f: _time(f.cold_start_s),
+        "  the first time": lambda f: _time(f.first_start_s),
         "Rounds": lambda f: f"{f.rounds:,}",
         "Median": lambda f: _time(f.median_s),
         "  over fastmargin's": lambda f: f"{f.median_s / ours.median_s:.2f}×",
-        "99th percentile": lambda f: "-" if f.p99_s is None else _time(f.p99_s),
+        "99th percentile": lambda f: _time(f.p99_s),
         "Slowest": lambda f: _time(f.slowest_s),
         "Slides/s": lambda f: _number(f.slides_per_s),
         "  with classify_many": lambda f: _number(f.many_slides_per_s),
@@ -69,7 +70,9 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     yield from map(printable, comparison.absent)
 
 
-def _time(seconds: float) -> str:
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
     return f"{_number(seconds)} s" if seconds >= 1 else f"{_number(1000 * seconds)} ms"
 
 

@@ -5,6 +5,7 @@ Nothing heavy is imported before a contender asks for it.
 
 import contextlib
 import dataclasses
+import os
 import statistics
 import subprocess
 import sys
@@ -37,6 +38,7 @@ class Trial:
     compute: dict[str, Any]  # options of `Classifier`, with the device by name
     networks: tuple[str, str]
     patch_size: int
+    start_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Figures:
     peak_gpu_memory_mb: int | None  # that torch reserved
     latencies_s: list[float] = field(repr=False)
     # Only fastmargin has the rest.
+    first_start_s: float | None = None  # on a CPU, with no networks in the cache
     stages_s: dict[str, float] | None = None  # medians; stages overlap, and add up over threads
     rechecked: int | None = None
     many_slides_per_s: float | None = None  # through classify_many
@@ -66,9 +69,19 @@ class TrialError(fm.FastMarginError):
 
 
 def run_trial(trial: Trial, folder: Path) -> Figures:
+    if not trial.name.startswith(OURS) or trial.compute["device"] != "cpu":
+        return _launch(trial, folder)  # a GPU needs the user's cache, for compiled engines
+    cache = {"FASTMARGIN_CACHE": str(folder / f"{trial.name} cache")}
+    first = _launch(dataclasses.replace(trial, start_only=True), folder, **cache)
+    return dataclasses.replace(_launch(trial, folder, **cache), first_start_s=first.cold_start_s)
+
+
+def _launch(trial: Trial, folder: Path, **environment: str) -> Figures:
     answer = folder / f"{trial.name}.json"
     command = [sys.executable, "-P", "-m", __name__, str(folder), str(answer), repr(time.time())]
-    done = subprocess.run(command, input=msgspec.json.encode(trial), capture_output=True)
+    done = subprocess.run(
+        command, input=msgspec.json.encode(trial), capture_output=True, env=os.environ | environment
+    )
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().splitlines()
         cause = said[-1] if said and done.returncode > 0 else "it was killed, perhaps for memory"
@@ -87,13 +100,14 @@ def _ours(trial: Trial, folder: Path, image: Any, launched_s: float) -> Figures:
     with fm.Classifier(folder / MODEL, **trial.compute) as classifier:
         result = classifier.classify(image, **trial.reading)
         cold_s, timings = time.time() - launched_s, []
+        made = result.provenance
+        found = trial, made.engine, made.precision, len(result.patches), cold_s
+        if trial.start_only:
+            return _figures(*found, [result.timings.total_s])
         latencies = _rounds(
             lambda: timings.append(classifier.classify(image, **trial.reading).timings), trial
         )
-        made = result.provenance
-        figures = _figures(
-            trial, made.engine, made.precision, len(result.patches), cold_s, latencies
-        )
+        figures = _figures(*found, latencies)
 
         count = max(LEAST_ROUNDS + 1, len(latencies) // 2)
         start_s = time.perf_counter()

@@ -12,13 +12,14 @@ from fastmargin.duv.classifier import Classifier, Image, ModelSource
 from fastmargin.duv.model import Model
 from fastmargin.duv.result import Result
 from fastmargin.engines.plan import Plan, choose
+from fastmargin.engines.torch_state import thread_count
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.ops.images import ChannelOrder
 from fastmargin.ops.memory import return_freed_memory
 
 MAX_WARM = 3
 
-_warm: OrderedDict[tuple[str, Plan, str], Classifier] = OrderedDict()
+_warm: OrderedDict[tuple[str, Plan, str, int], Classifier] = OrderedDict()
 _lock = threading.Lock()
 _inherited: list[Classifier] = []  # a forked child must not free its parent's CUDA graphs
 
@@ -30,6 +31,7 @@ def classify_wsi(
     precision: str = "auto",
     engine: str = "auto",
     *,
+    threads: int | None = None,
     channel_order: ChannelOrder = "rgb",
     pixel_size_um: float | None = None,
     channels: ChannelChoice | None = None,
@@ -39,7 +41,7 @@ def classify_wsi(
     The arguments are those of `Classifier` and `Classifier.classify`. The first call with a model
     takes seconds to build its engines; the three last used stay warm until `release_engines`.
     """
-    classifier = _classifier(_model(model), device, engine, precision)
+    classifier = _classifier(_model(model), device, engine, precision, thread_count(threads))
     return classifier.classify(
         image, channel_order=channel_order, pixel_size_um=pixel_size_um, channels=channels
     )
@@ -54,13 +56,13 @@ def release_engines() -> None:
 
 
 def _classifier(
-    model: Model, device: str | torch.device, engine: str, precision: str
+    model: Model, device: str | torch.device, engine: str, precision: str, threads: int
 ) -> Classifier:
     plan = choose(device, engine, precision)
-    key = model.fingerprint, plan, precision
+    key = model.fingerprint, plan, precision, threads
     with _lock:
         if key not in _warm:
-            _warm[key] = Classifier(model, plan.device, precision, engine)
+            _warm[key] = Classifier(model, plan.device, precision, engine, threads=threads)
             if len(_warm) > MAX_WARM:
                 _warm.popitem(last=False)
         _warm.move_to_end(key)
