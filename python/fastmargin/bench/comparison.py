@@ -24,11 +24,11 @@ from fastmargin.engines.plan import choose, low_precision_plans
 from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import InputError
 from fastmargin.io.atomic import output_errors
+from fastmargin.io.plain import document
 from fastmargin.io.slides import Slide, open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.ops.arrays import whole_number
 
-SCHEMA_VERSION = 1
 PEERS = ("Tuned", "Plain")
 MIN_SIDE, MAX_SIDE = 400, 32_000  # of a generated slide; OpenCV reads at most 2³⁰ pixels
 _SIDES = {"cpu": 4800, "cuda": 12_000}
@@ -51,7 +51,7 @@ class Comparison:
     absent: tuple[str, ...]  # why a peer has no figures
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema_version": SCHEMA_VERSION, **dataclasses.asdict(self)}
+        return document(self)
 
 
 def compare(

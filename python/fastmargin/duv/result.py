@@ -12,6 +12,7 @@ from fastmargin import ops
 from fastmargin.duv.appearance import Likeness
 from fastmargin.duv.settings import Settings
 from fastmargin.duv.timing import Timings
+from fastmargin.io.plain import document
 from fastmargin.io.slides.base import Slide
 from fastmargin.ops.images import ChannelOrder
 
@@ -111,7 +112,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain JSON values. A score of NaN becomes None."""
-        return {"schema_version": SCHEMA_VERSION, **plain(self)}
+        return document(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +130,7 @@ class Snapshot:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain JSON values. NaN becomes None."""
-        return {"schema_version": SCHEMA_VERSION, **plain(self)}
+        return document(self)
 
 
 def plain(value: Any) -> Any:
