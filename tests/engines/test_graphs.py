@@ -8,9 +8,11 @@ import torch
 from torch import nn
 
 from fastmargin import DeviceError
+from fastmargin.bench.seeded import seeded_network
 from fastmargin.engines import graphs
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.plan import Plan
+from fastmargin.engines.torch_state import tuned_cudnn
 from tests import host_cuda
 from tests.networks import reference_of
 
@@ -45,6 +47,29 @@ def engine_on(device):
 
 def test_cudnn_is_given_no_broadcast_residual(device):
     engine_on(device).check(3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_no_tuned_layer_reads_what_its_output_held_before(monkeypatch, precision):
+    """torch hands cuDNN the output as a residual of weight zero, and a ReLU can hide a NaN."""
+    convolve, agreed = torch.cudnn_convolution_relu, []
+
+    def again_over_nan(*arguments):
+        expected = convolve(*arguments)
+        address = torch.full_like(expected, torch.nan).data_ptr()  # freed, so it is lent next
+        found = convolve(*arguments)
+        assert found.data_ptr() == address
+        agreed.append(torch.allclose(found, expected, rtol=1e-2, atol=1e-2))
+        return found
+
+    reference = reference_of(seeded_network("resnet50", num_classes=0), 224)
+    engine = Engine(reference, Plan(torch.device("cuda:0"), "cudnn", precision))
+    monkeypatch.setattr(torch, "cudnn_convolution_relu", again_over_nan)
+    with tuned_cudnn():
+        for count in (4, 128):
+            engine.check(count)
+    assert set(agreed) == {True}
 
 
 @pytest.mark.parametrize("urgent", [False, True])
