@@ -146,3 +146,16 @@ def test_the_comparison_of_aucs_is_paired():
     assert (same.auc_difference, same.interval) == (0, (0, 0))
     better = figures.compare(("a", "b"), truth, np.array([good, chance]), patients, 0)
     assert 0.2 < better.interval[0] < better.auc_difference < better.interval[1]
+
+
+def test_a_score_near_the_threshold_is_that_of_fp32(tiny_models, case_of, monkeypatch):
+    model, case = tiny_models["rrcnn"], case_of()
+    exact = fm.dce.predict(case, model, device="cpu", precision="fp32")
+    monkeypatch.setattr(fm.dce.Predictor, "slack", 0.1)
+    found = []
+    for threshold in (exact.score, 0.99):
+        settings = dataclasses.replace(model.settings, threshold=threshold)
+        found.append(
+            fm.dce.predict(case, dataclasses.replace(model, settings=settings), device="cpu")
+        )
+    assert (found[0].score, found[0].rechecked, found[1].rechecked) == (exact.score, 4, 0)

@@ -11,8 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmargin as fm
-from fastmargin.engines import engine
-from fastmargin.engines.plan import choose
 from fastmargin.her2 import network, tiles
 from fastmargin.her2.settings import Settings
 from fastmargin.her2.synthetic import PIXEL_UM, synthetic_slide, synthetic_tile
@@ -188,11 +186,12 @@ def test_real_h_and_e_counts_as_tissue_and_is_told_from_its_swap(shared):
         assert min(right.tissue, wrong.swapped) > 0.25
 
 
-def test_auto_precision_is_fp32_for_a_network_that_fails_its_check_in_less(her2_model, monkeypatch):
-    if (half := choose("cpu", "auto", "auto").precision) == "fp32":
-        pytest.skip("this processor has no bf16")
-    monkeypatch.setitem(engine._TOLERANCES, half, 0)
-    result = fm.her2.score(synthetic_tile(0, 0), her2_model, device="cpu", pixel_size_um=PIXEL_UM)
-    assert result.provenance.precision == "fp32"
-    with pytest.raises(fm.ComputeError, match="self-check"):
-        fm.her2.Scorer(her2_model, precision=half)
+def test_a_close_mean_of_sure_tiles_is_scored_again_in_fp32(her2_model, monkeypatch):
+    monkeypatch.setattr(fm.her2.Scorer, "slack", 0.1)
+    with fm.her2.Scorer(her2_model, "cpu") as warm:
+        sure = np.float32([[0, 0, 0, 1], [0, 0, 1, 0]]) * 0.96 + 0.01
+        monkeypatch.setattr(warm, "_head", lambda x: torch.tensor(sure).log()[[0, 1, 0][: len(x)]])
+        tied, led = (
+            warm.score(synthetic_slide((s,)), pixel_size_um=PIXEL_UM) for s in ("33", "333")
+        )
+    assert (tied.rechecked, led.rechecked) == (2, 0)

@@ -50,19 +50,28 @@ class Predictor(WarmClassifier[Model]):
     def network_input(self, inputs: Tensor) -> Tensor:
         return inputs.permute(0, 2, 3, 1)
 
-    def _build(self) -> Reference:
+    def reference(self) -> Reference:
         name, how = self.model.settings.network, self.model.preparation
-        self._detects, self._title = name == "detection-transfer", NETWORKS[name].title
         side, channels = how.quarter_px if self._detects else how.region_px, PHASES - 1
+        encoder = trained_network(self.model).encoder
+        return Reference(name, encoder, side, [0] * channels, [1] * channels)
+
+    @property
+    def _detects(self) -> bool:
+        return self.model.settings.network == "detection-transfer"
+
+    def _warm_up(self) -> None:
+        super()._warm_up()
         self._network = trained_network(self.model)
-        return Reference(name, self._network.encoder, side, [0] * channels, [1] * channels)
+        del self._network.encoder  # the engine has its own
 
     def _head(self, features: Tensor) -> Tensor:
         return self._network.slice_logits(features[None])[0]
 
     def _require_mask(self, is_given: bool) -> None:
         if not is_given and not self._detects:
-            raise InputError(f"the {self._title} needs a mask; only detection-transfer does not")
+            title = NETWORKS[self.model.settings.network].title
+            raise InputError(f"the {title} needs a mask; only detection-transfer does not")
 
     def _judged(self, case: Prepared, given: Case | None, prepare_s: float) -> Result:
         started, model, settings = time.perf_counter(), self.model, self.model.settings

@@ -14,9 +14,10 @@ from torch import Tensor
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
 from fastmargin.engines.graphs import Replay, building
+from fastmargin.engines.kept import KeptNetwork
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
-from fastmargin.engines.torch_state import single_threaded_workers, thread_count
+from fastmargin.engines.torch_state import default_modes, single_threaded_workers, thread_count
 from fastmargin.errors import ComputeError, DeviceError, InputError
 
 # Pixels in a batch. Larger ones fall out of a core's cache, and fill a GPU no better.
@@ -34,7 +35,7 @@ class Runner:
 
     def __init__(
         self,
-        reference: Reference,
+        network: Reference | KeptNetwork,
         plan: Plan,
         threads: int | None = None,
         *,
@@ -42,21 +43,18 @@ class Runner:
         or_fp32: bool = False,
     ) -> None:
         self.threads = thread_count(threads)
-        self._shape = (reference.side, reference.side, len(reference.mean))
-        self._output_shape = tuple(reference.expected.shape[1:])
         on_cpu = plan.device.type == "cpu"
-        self._batch = max(1, (_CPU_PIXELS if on_cpu else _GPU_PIXELS) // reference.side**2)
         self._replay: Replay | None = None
         self._turn = threading.Lock()
         with contextlib.ExitStack() as self._held:
             workers = single_threaded_workers(self.threads if on_cpu else 1)
             self._workers = self._held.enter_context(workers)
             try:
-                self._start(reference, plan, calibration)
+                self._start(network, plan, calibration)
             except ComputeError:
                 if not or_fp32 or plan.precision == "fp32":
                     raise
-                self._start(reference, plan.in_fp32(), None)
+                self._start(network, plan.in_fp32(), None)
             self._held = self._held.pop_all()
 
     def __call__(
@@ -67,7 +65,7 @@ class Runner:
         `prepare` runs on the device. It makes each batch into the network's input, which is
         normalised and n × side × side × channels; by default the images are that already.
         """
-        out = np.empty((len(images), *self._output_shape), np.float32)
+        out = np.empty((len(images), *self.engine.output_shape), np.float32)
 
         def fill(rows: slice) -> None:
             # Copied only where torch cannot take it as it is.
@@ -100,8 +98,8 @@ class Runner:
             pixels = torch.from_numpy(np.require(image, requirements=("C", "W"))).to(
                 self.plan.device
             )
-            images = self._engine.input_of(prepare(pixels)[None])
-            return finish(self._engine(images, *arguments)[0])
+            images = self.engine.input_of(prepare(pixels)[None])
+            return finish(self.engine(images, *arguments)[0])
 
         return self._workers.submit(work)
 
@@ -118,15 +116,23 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _start(self, reference: Reference, plan: Plan, calibration: Calibration | None) -> None:
-        self._engine = Engine(reference, plan, calibration, self._batch)
-        self.plan = self._engine.plan
+    def _start(
+        self, network: Reference | KeptNetwork, plan: Plan, calibration: Calibration | None
+    ) -> None:
         if plan.device.type == "cpu":
-            self.on_a_worker(lambda: self._engine.check(self._batch))
-        else:
+            self.engine = Engine(network, plan, calibration)
+            self._batch = max(1, _CPU_PIXELS // self.engine.side**2)
+            self.on_a_worker(lambda: self.engine.check(self._batch))
+        else:  # TensorRT is compiled for its batch
+            with default_modes():
+                reference = network.reference() if isinstance(network, KeptNetwork) else network
+            self._batch = max(1, _GPU_PIXELS // reference.side**2)
+            self.engine = Engine(reference, plan, calibration, self._batch)
             with building(plan.device):
                 sizes = sorted({max(1, self._batch // 8), self._batch})
-                self._replay = Replay(self._engine, sizes, torch.cuda.Stream(), search=True)
+                self._replay = Replay(self.engine, sizes, torch.cuda.Stream(), search=True)
+        self.plan = self.engine.plan
+        self._shape = (self.engine.side, self.engine.side, len(self.engine.mean))
 
     def _run(self, batch: Tensor, prepare: Callable[[Tensor], Tensor]) -> Tensor:
         def prepared() -> Tensor:
@@ -136,7 +142,7 @@ class Runner:
             return images
 
         if self._replay is None:
-            return self._engine(self._engine.input_of(prepared()))
+            return self.engine(self.engine.input_of(prepared()))
         with self._turn, torch.cuda.stream(self._replay.stream):
             self._replay.input[: len(batch), ..., : self._shape[2]] = prepared()
             return self._replay(len(batch)).cpu()

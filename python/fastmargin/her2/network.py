@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -41,11 +40,8 @@ class Network(nn.Module):
         super().__init__()
         self.features = Features(body, settings)
         channels, height, width = _map_shape(body, settings)
-        self.head = (
-            nn.Sequential(_dense(channels * height * width, classes))
-            if self.features.flat
-            else _dense_head(channels, settings, classes)
-        )
+        features = channels * height * width if self.features.flat else channels
+        self.head = new_head(features, settings, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(images))
@@ -60,6 +56,8 @@ def new_network(weights: Weights, settings: Settings, classes: int, seed: int) -
 
 @default_modes()
 def trained_network(model: Model) -> Network:
+    import timm  # a second, which a kept network spares
+
     name = model.settings.network
     config(name)  # refuses a name that timm would take for a place to load from
     with seeded(0):  # spares the caller's generator
@@ -75,7 +73,11 @@ def mean_and_std(settings: Settings) -> tuple[tuple[float, ...], tuple[float, ..
 
 def normalize(pixels: Tensor, settings: Settings) -> Tensor:
     """N × side × side × 3, from 0 to 255, on the scale that the network was pretrained on."""
-    mean, std = 255 * torch.tensor(mean_and_std(settings), device=pixels.device)
+    return on_scale(pixels, *mean_and_std(settings))
+
+
+def on_scale(pixels: Tensor, *mean_and_std: tuple[float, ...]) -> Tensor:
+    mean, std = 255 * torch.tensor(mean_and_std, device=pixels.device)
     scaled: Tensor = (pixels - mean).div_(std)
     return scaled
 
@@ -94,7 +96,9 @@ def augment(pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return moved.permute(0, 2, 3, 1), labels
 
 
-def _dense_head(width: int, settings: Settings, classes: int) -> nn.Sequential:
+def new_head(width: int, settings: Settings, classes: int) -> nn.Sequential:
+    if settings.head == "flat":
+        return nn.Sequential(_dense(width, classes))
     activation = nn.SiLU if settings.activation == "swish" else nn.ReLU
     layers: list[nn.Module] = []
     for inputs, units in ((width, 1024), (1024, 512)):

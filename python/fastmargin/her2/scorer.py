@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 from torch import Tensor
@@ -18,6 +19,7 @@ from fastmargin.her2 import bci, network, tiles
 from fastmargin.her2.model import Model
 from fastmargin.her2.result import Provenance, Result
 from fastmargin.io.slides import Slide, open_slide
+from fastmargin.learning.checkpoints import with_weights
 from fastmargin.learning.progress import bar
 from fastmargin.learning.provenance import Timings
 from fastmargin.learning.warm import WarmClassifier
@@ -57,12 +59,19 @@ class Scorer(WarmClassifier[Model]):
         return self._probabilities(pixels)[0]
 
     def network_input(self, inputs: Tensor) -> Tensor:
-        return network.normalize(inputs, self.model.settings)
+        return network.on_scale(inputs, self._runner.engine.mean, self._runner.engine.std)
 
-    def _build(self) -> Reference:
+    def reference(self) -> Reference:
         settings, trained = self.model.settings, network.trained_network(self.model)
-        self._dense, scale = trained.head, network.mean_and_std(settings)
+        scale = network.mean_and_std(settings)
         return Reference(settings.network, trained.features, settings.input_px, *scale)
+
+    def _warm_up(self) -> None:
+        super()._warm_up()
+        model, (width,) = self.model, self._runner.engine.output_shape
+        with torch.device("meta"):
+            head = network.new_head(width, model.settings, len(model.classes))
+        self._dense = with_weights(head, model.weights, model.settings.network, "head.")
 
     def _head(self, features: Tensor) -> Tensor:
         logits: Tensor = self._dense(features)

@@ -91,10 +91,15 @@ def weights_file(network: nn.Module) -> bytes:
     return safetensors.torch.save(weights_of(network))
 
 
-def with_weights(network: N, file: bytes, name: str) -> N:
-    """The network, which may be on the meta device, with these weights and ready to predict."""
+def with_weights(network: N, file: bytes, name: str, part: str = "") -> N:
+    """The network, which may be on the meta device, with these weights and ready to predict.
+
+    With `part`, it takes only the weights whose names start so.
+    """
     try:
-        network.load_state_dict(safetensors.torch.load(file), assign=True)
+        stored = safetensors.torch.load(file).items()
+        own = {key.removeprefix(part): value for key, value in stored if key.startswith(part)}
+        network.load_state_dict(own, assign=True)
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise ModelError(f"the model's weights do not fit {name}") from error
     return network.eval().requires_grad_(False)

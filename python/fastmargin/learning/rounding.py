@@ -44,7 +44,7 @@ def with_rounding(
     try:
         with trainer.tester(kind, model) as warm:
             exact, images = logits(warm), warm.network_input(torch.from_numpy(calibrating))
-            calibration = calibrate(warm.reference, images.float(), threads)
+            calibration = calibrate(warm.reference(), images.float(), threads)
     except FastMarginError as error:  # the model is whole without it, and took long to train
         logger.warning("int8 will not be chosen: %s", error)
         return model
@@ -52,8 +52,9 @@ def with_rounding(
     plans = [choose(each, "auto", "auto") for each in sorted({device, "cpu"})]
     plans += low_precision_plans(torch.device("cpu")) if calibration else []
     for plan in (plan for plan in plans if plan.precision != "fp32"):
+        how = {"device": str(plan.device), "precision": plan.precision}
         try:
-            with kind(model, str(plan.device), plan.precision, threads=threads) as warm:
+            with trainer.tester(kind, model, **how) as warm:
                 agreement[warm.plan.arithmetic] = _agreement(logits(warm), exact)
         except FastMarginError as error:
             logger.warning("%s will not be chosen: %s", plan.arithmetic, error)

@@ -60,5 +60,6 @@ class Trainer:
         return {"device": self.device, "precision": self.precision, "versions": versions()}
 
     def tester(self, kind: type[W], model: NetworkModel, **options: Any) -> W:
-        """In fp32, so that the figures hold on any machine."""
-        return kind(model, device=self.device, precision="fp32", threads=self.threads, **options)
+        """By default in fp32, so that the figures hold on any machine."""
+        ours: dict[str, Any] = {"device": self.device, "precision": "fp32", "threads": self.threads}
+        return kind(model, cache=False, **ours | options)

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fastmargin.engines.kept import KeptNetwork
 from fastmargin.engines.plan import choose
 from fastmargin.engines.reference import Reference
 from fastmargin.engines.runner import Runner
@@ -30,6 +31,7 @@ class Warm(ABC, Generic[M]):
     Args:
         model: A `.fmm` file or a `Model`.
         device, precision, engine, threads: As for `fastmargin.Classifier`.
+        cache: Keep the engine's form of the network in the user's cache, for a quicker next start.
     """
 
     MODEL: type[M]
@@ -41,22 +43,25 @@ class Warm(ABC, Generic[M]):
         precision: str = "auto",
         engine: str = "auto",
         threads: int | None = None,
+        *,
+        cache: bool = True,
     ) -> None:
         self.model: M = self.MODEL.of(model)
         rounding, self._is_auto = self.model.rounding, precision == "auto"
         plan = choose(device, engine, precision, rounding.allowed_arithmetic)
-        with default_modes():
-            self.reference = self._build()
+        identity = (self.model.KIND, self.model.fingerprint) if cache else None
+        self._kept, self._versions = KeptNetwork(identity, self.reference), versions()
         with contextlib.ExitStack() as self._held:
             how: dict[str, Any] = {"calibration": rounding.calibration, "or_fp32": self._is_auto}
-            self._runner = self._held.enter_context(Runner(self.reference, plan, threads, **how))
+            self._runner = self._held.enter_context(Runner(self._kept, plan, threads, **how))
             self.plan, self.threads = self._runner.plan, self._runner.threads
-            self._warm_up()
+            with default_modes():
+                self._warm_up()
             self._held = self._held.pop_all()
 
     @abstractmethod
-    def _build(self) -> Reference:
-        """The part of the model's network that runs on the engine."""
+    def reference(self) -> Reference:
+        """The part of the model's network that runs on the engine. A kept form spares this call."""
 
     def _warm_up(self) -> None:
         """Whatever else must be ready, or be refused, before the first call."""
@@ -70,7 +75,7 @@ class Warm(ABC, Generic[M]):
             "engine": self.plan.engine,
             "precision": self.plan.precision,
             "threads": self.threads,
-            "versions": versions(),
+            "versions": dict(self._versions),
         }
 
     def close(self) -> None:
@@ -138,7 +143,7 @@ class WarmClassifier(Warm[M]):
     def _in_fp32(self) -> Runner:
         with self._making:
             if self._exact is None:
-                exact = Runner(self.reference, self.plan.in_fp32(), self.threads)
+                exact = Runner(self._kept, self.plan.in_fp32(), self.threads)
                 self._exact = self._held.enter_context(exact)
             return self._exact
 

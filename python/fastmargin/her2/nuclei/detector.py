@@ -56,12 +56,13 @@ class NucleusDetector(Warm[NucleusModel]):
         precision: str = "auto",
         engine: str = "auto",
         threads: int | None = None,
+        cache: bool = True,
         **settings: Any,
     ) -> None:
         (given,) = from_keywords(settings, Detection)
         if engine == "tensorrt" or precision in LOW_PRECISIONS:
             raise DeviceError("nuclei run neither on TensorRT nor in 8 bits; use auto")
-        super().__init__(model, device, precision, engine, threads)
+        super().__init__(model, device, precision, engine, threads, cache=cache)
         self.probability: float = _either(given.probability, self.model.probability)
         self.overlap: float = _either(given.overlap, self.model.overlap)
         self._tile_px: int = given.tile_px
@@ -100,7 +101,7 @@ class NucleusDetector(Warm[NucleusModel]):
         whole = whole[: -(-seen[0] // grid), : -(-seen[1] // grid)]
         return whole[..., 0].sigmoid().numpy(), _lengths(whole).numpy()
 
-    def _build(self) -> Reference:
+    def reference(self) -> Reference:
         network = LeanStarDist(self.model.network()).eval()
         return Reference(self.model.name, network, _PROBE_PX, [0] * 3, [1] * 3)
 

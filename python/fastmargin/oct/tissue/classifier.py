@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fastmargin.engines.reference import Reference
+from fastmargin.learning.checkpoints import with_weights
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.warm import WarmClassifier
 from fastmargin.oct.enface import EnFace
@@ -74,12 +75,16 @@ class Classifier(WarmClassifier[Model]):
         images = network.network_input(seen, self.model.normalization, settings.input_px)
         return images.permute(0, 2, 3, 1)
 
-    def _build(self) -> Reference:
+    def reference(self) -> Reference:
         settings, body = self.model.settings, network.trained_network(self.model)
-        self._last: nn.Linear = body.fc
         body.reset_classifier(0)
         count = network.channel_count(settings)
         return Reference(settings.network, body, settings.input_px, [0] * count, [1] * count)
+
+    def _warm_up(self) -> None:
+        super()._warm_up()
+        last = nn.Linear(self._runner.engine.output_shape[0], len(CLASSES), device="meta")
+        self._last = with_weights(last, self.model.weights, self.model.settings.network, "fc.")
 
     def _head(self, features: Tensor) -> Tensor:
         return self._last.forward(features)

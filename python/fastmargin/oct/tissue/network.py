@@ -3,10 +3,8 @@
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
-from timm.models import ResNet, adapt_input_conv
 from torch import Tensor, nn
 
 from fastmargin.errors import InputError, WeightsError
@@ -22,6 +20,8 @@ _PERCENTILES = (1, 99)
 
 def new_network(weights: Weights, settings: Settings, seed: int) -> nn.Module:
     """Pretrained, with its first filters adapted to the channels, and a new last layer."""
+    from timm.models import adapt_input_conv
+
     with seeded(seed):
         network = _create(settings)
     state = feature_network(weights).module.state_dict()
@@ -76,10 +76,12 @@ def augment(pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _create(settings: Settings) -> nn.Module:
+    import timm  # a second, which a kept network spares
+
     config(settings.network)  # refuses a name that timm would take for a place to load from
     network = timm.create_model(
         settings.network, in_chans=channel_count(settings), num_classes=len(CLASSES)
     )
-    if not isinstance(network, ResNet):
+    if not isinstance(network, timm.models.ResNet):
         raise WeightsError(f"{settings.network} is not one of timm's ResNets")
     return network
