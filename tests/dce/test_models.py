@@ -139,6 +139,13 @@ def test_a_doubtful_case_is_left_out_of_training(cases_table, tiny, caplog):
     assert "line 2: left out of training (no_enhancement)" in caplog.text
 
 
+def test_a_doubtful_test_case_is_not_said_to_be_left_out(cases_table, tiny, caplog):
+    doubtful = {"mask": "synthetic-003-mask.nii", "split": "test"}
+    table = edited(cases_table, lambda k, _: {"split": "train"} if k else doubtful)
+    assert fm.dce.train(table, **tiny).training.left_out == 0
+    assert "left out" not in caplog.text
+
+
 def test_the_comparison_of_aucs_is_paired():
     rng, truth, patients = np.random.default_rng(0), np.arange(80) % 2 == 1, np.arange(80)
     good, chance = truth + 0.4 * rng.normal(size=80), rng.normal(size=80)

@@ -96,7 +96,7 @@ def evaluate(
     entries = read_cases(table, for_training=True)
     splits = splits_for_evaluation(entries, folds, schedule.seed)
     cases = prepare_all(entries, preparation, cache, trainer.threads, progress)
-    warn_of_doubts(entries, cases, list(chosen.values()))
+    warn_of_doubts(entries, cases, splits, list(chosen.values()))
 
     study = _Study(entries, cases, splits, trainer, schedule)
     found = {name: study.performance(settings) for name, settings in chosen.items()}

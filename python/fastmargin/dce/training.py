@@ -56,7 +56,7 @@ def train(
     entries = read_cases(table, for_training=True)
     split = split_for_training(entries, schedule.seed)
     cases = prepare_all(entries, preparation, cache, trainer.threads, progress)
-    warn_of_doubts(entries, cases, [settings])
+    warn_of_doubts(entries, cases, [split], [settings])
     model = fit(trainer, schedule, entries, cases, split, settings, "training")
 
     # The middle slice of many cases calibrates, and whole sequences of the others are compared.
@@ -67,8 +67,11 @@ def train(
     return rounding.with_rounding(Predictor, model, first, inputs[:-count], trainer)
 
 
-def warn_of_doubts(entries: list[Entry], cases: list[Prepared], networks: list[Settings]) -> None:
-    for entry, case in zip(entries, cases, strict=True):
+def warn_of_doubts(
+    entries: list[Entry], cases: list[Prepared], splits: list[Split], networks: list[Settings]
+) -> None:
+    for row in np.unique(np.concatenate([[*s.train, *s.validation] for s in splits])):
+        entry, case = entries[row], cases[row]
         for reason in {doubt_of_case(case, settings) for settings in networks} - {None}:
             logger.warning("%s", entry.file.row.error(f"left out of training ({reason})"))
 

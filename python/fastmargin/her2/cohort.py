@@ -91,7 +91,7 @@ class Cohort:
         pixels: list[tiles.Rgb] = []
         owners: list[int] = []
         weights: list[float] = []
-        stains = np.zeros(2)
+        stains = np.zeros(3)
         pool = ThreadPoolExecutor(threads)
         try:
             cut = pool.map(lambda k: self._tiles(k, layouts[k], settings), images)
@@ -115,8 +115,8 @@ class Cohort:
 
     def _tiles(
         self, image: int, layout: tiles.Layout, settings: Settings
-    ) -> tuple[list[tiles.Tile], tuple[float, float]]:
-        """With the sums of their shares of H&E and of brown."""
+    ) -> tuple[list[tiles.Tile], NDArray[np.float64]]:
+        """With the sum of their `stains`."""
         found: list[tiles.Tile] = []
         is_one = layout.cells.shape == (1, 1)  # it was labelled as it is, however pale
         for row, strip in tiles.strips(self._slides[image], layout, 1):
@@ -125,7 +125,7 @@ class Cohort:
                 found.append(tiles.Tile.of(0, 0, pixels))
             else:
                 found += tiles.tiles_of(strip, row, layout, settings, "rgb", 1)
-        shares = sum(tile.tissue for tile in found), sum(tile.brown for tile in found)
+        shares = sum((tile.stains for tile in found), np.zeros(3))
         found = [tile for tile in found if is_one or tile.tissue >= settings.min_tissue]
         if not found:
             raise self.files[image].row.error("no tile of this image has the colours of H&E")

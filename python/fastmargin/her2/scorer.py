@@ -118,17 +118,17 @@ class Scorer(WarmClassifier[Model]):
         """As the slide goes by, its every so-manyth pixel is added to the preview."""
         step = -(-max(slide.height, slide.width) // _PREVIEW_SIDE)
         order, threads, settings = slide.channel_order, self.threads, self.model.settings
-        tissue = brown = 0.0
+        stains = np.zeros(3)
         rows, count = tiles.strips(slide, layout, threads), layout.cells.shape[0]
         for row, strip in bar(rows, "scoring", progress, total=count, leave=False):
             first = -(-int(layout.cells.y_edges[row]) // step) * step
             if len(sample := strip[first - layout.rows(row).start :: step, ::step]):
                 preview.append(resized_rgb(sample, sample.shape[:2], order, threads))
             for tile in tiles.tiles_of(strip, row, layout, settings, order, threads):
-                tissue, brown = tissue + tile.tissue, brown + tile.brown
+                stains += tile.stains
                 if tile.tissue >= settings.min_tissue:
                     yield tile
-        tiles.require_h_and_e(slide.source or "the image", tissue, brown)
+        tiles.require_h_and_e(slide.source or "the image", *stains)
 
 
 def require_like_scale(name: object, model: Model, *, is_known: bool) -> None:
