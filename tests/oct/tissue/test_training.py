@@ -95,7 +95,7 @@ def test_a_table_is_not_synthetic_unless_it_says_so(edited_table, quick):
 
 
 def test_mistakes_are_named_before_any_volume_is_read(edited_table, quick, tmp_path, monkeypatch):
-    monkeypatch.delattr(reading, "en_face")
+    monkeypatch.delattr(reading, "layers_of")
     Image.fromarray(np.ones((160, 160), np.uint8)).save(tmp_path / "tumour.png")
     Image.fromarray(np.ones((50, 160), np.uint8)).save(tmp_path / "cropped.png")
     fm.oct.Calibration(focus_um=300, rayleigh_um=500).save(tmp_path / "c.json")
