@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.engine import Engine
-from fastmargin.engines.graphs import Replay, building
+from fastmargin.engines.graphs import Replay, building, own_stream
 from fastmargin.engines.kept import KeptNetwork
 from fastmargin.engines.plan import Plan
 from fastmargin.engines.reference import Reference
@@ -75,8 +75,8 @@ class Runner:
         if self._replay is None:
             list(self._workers.map(fill, batches(len(images), self._batch, self.threads)))
         else:
-            for rows in batches(len(images), self._batch, 1):
-                fill(rows)
+            for start in range(0, len(images), self._batch):  # a part batch costs a whole one
+                fill(slice(start, start + self._batch))
         return out
 
     def submit(
@@ -130,7 +130,7 @@ class Runner:
             self.engine = Engine(reference, plan, calibration, self._batch)
             with building(plan.device):
                 sizes = sorted({max(1, self._batch // 8), self._batch})
-                self._replay = Replay(self.engine, sizes, torch.cuda.Stream(), search=True)
+                self._replay = Replay(self.engine, sizes, own_stream(self), search=True)
         self.plan = self.engine.plan
         self._shape = (self.engine.side, self.engine.side, len(self.engine.mean))
 
