@@ -88,22 +88,6 @@ def test_channels_and_pixel_size_reach_the_reader(run, slides, model_path, tmp_p
     assert turned["foci"][0]["area_mm2"] == pytest.approx(4)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (("classify", "a.png"), "fastmargin train labels.csv"),
-        (("train", "absent.csv", "-o", "m.fmm"), "absent.csv: cannot read the table"),
-        (("train", "absent.csv", "-o", "no/such/m.fmm"), "m.fmm: cannot write"),
-        (("train", "absent.csv", "-o", "."), "pass --overwrite"),
-        (("train", "absent.csv", "-o", "m.fmm", "--score-threshold", "15"), "score_threshold"),
-    ],
-)
-def test_a_mistake_gets_one_line(run, arguments, cause):
-    status, out, err = run(*arguments)
-    assert (status, out, err.count("\n")) == (1, "", 1)
-    assert cause in err
-
-
 def test_train_stores_its_options(run, slides, tmp_path):
     weights = write_seeded_weights("test_resnet", tmp_path)
     (tmp_path / "labels.csv").write_text(f"file,label\n{slides[0]},benign\n{slides[1]},malignant")

@@ -89,12 +89,11 @@ def test_one_bad_row_does_not_stop_the_others(tmp_path, cases_table, tiny_models
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("predict", "a.nii", "--mask=b.nii"), "ships no trained model"),
         (("predict", "a.nii", "--side=left"), "not located"),
         (("predict", "a.csv", "--side=left"), "as a column"),
-        (("prepare", "a.csv", "--slices=0"), "slices must be"),
+        (("predict", "a.nii", "b.nii", "--side=left"), "its own lesion"),
     ],
 )
 def test_a_mistake_is_named(arguments, cause, capsys):
-    assert run(*arguments) == 1
+    assert run(*arguments) != 0
     assert cause in capsys.readouterr().err

@@ -34,7 +34,7 @@ def test_train_writes_a_model_once(her2_table, quick, tmp_path, capsys):
 
 def test_evaluate_writes_its_page_and_json(her2_table, her2_path, tmp_path, capsys):
     command = "evaluate", her2_table, "-o", tmp_path, "-m", her2_path
-    assert run(*command, "--epochs", 2) == 1
+    assert run(*command, "--epochs", 2) == 2
     assert "--epochs is for training" in capsys.readouterr().err
     assert run(*command, "--json") == 0
     printed = json.loads(capsys.readouterr().out)
@@ -50,7 +50,7 @@ def test_score_goes_on_after_a_failure_and_keeps_earlier_reports(her2_path, slid
     assert run("score", slide.with_name("none.png"), slide, blank, *options) == 1
     output = capsys.readouterr()
     scored, empty = map(json.loads, output.out.splitlines())
-    assert (scored["tiles"]["col"], empty["score"]) == ([0, 1], None)
+    assert (scored["tiles"]["col"], empty["label"]) == ([0, 1], "indeterminate")
     assert "1 of 3 images failed" in output.err
     page = (slide.parent / "out/a_b-scored/report.html").read_text()
     assert "a&amp;b.png" in page

@@ -1,15 +1,15 @@
 """Time fastmargin on this machine, beside two PyTorch scripts that do the same work."""
 
 import argparse
-import json
 import re
-import sys
 
 from fastmargin.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("slide", nargs="?", metavar="IMAGE", help="by default, one is generated")
+    common.add_input(
+        parser, "slide", nargs="?", metavar="IMAGE", help="a slide; by default, one is generated"
+    )
     parser.add_argument(
         "--size",
         type=_size,
@@ -28,44 +28,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="start from pixels in memory, or from the file; a generated one is a JPEG",
     )
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--rounds", type=int, metavar="N", help="how many each contender runs")
+    length.add_argument(
+        "--rounds",
+        type=common.number(int, 1),
+        metavar="N",
+        help="how many rounds each contender runs",
+    )
     length.add_argument(
         "--seconds",
-        type=float,
+        type=common.number(float, 0),
         default=10,
         metavar="S",
         help="or as many rounds as fill this time, and at least 3 (default: %(default)g)",
     )
     parser.add_argument("--no-peers", action="store_true", help="time only fastmargin")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, not a table")
-    common.add_slide_options(parser)
-    common.add_classifier_options(parser)
+    common.add_json(parser)
+    common.add_channels(parser)
+    common.add_pixel_size(parser)
+    common.add_classifier(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
+    model = common.load_model(arguments) if arguments.model or arguments.weights else None
     from fastmargin.bench.comparison import compare
     from fastmargin.bench.table import as_table
-    from fastmargin.duv.model import Model
 
-    model = None
-    if arguments.model or arguments.weights:
-        model = Model.of(arguments.model).with_weights(*arguments.weights)
     comparison = compare(
         arguments.slide,
         model,
-        size=arguments.size,
-        tissue=arguments.tissue,
-        input=arguments.input,
-        rounds=arguments.rounds,
-        seconds=arguments.seconds,
         peers=not arguments.no_peers,
-        gpu_memory_mb=arguments.gpu_memory_mb,
-        on_step=lambda step: print(f"{step}...", file=sys.stderr),
-        **common.slide_options(arguments),
-        **common.compute_options(arguments),
+        on_step=lambda step: common.note(f"{step}..."),
+        **common.keywords(arguments, "slide", "model", "weights", "no_peers"),
     )
-    print(json.dumps(comparison.to_dict()) if arguments.json else as_table(comparison))
-    return 0
+    common.show(arguments, comparison, as_table)
 
 
 def _size(text: str) -> tuple[int, int]:

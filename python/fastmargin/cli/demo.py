@@ -1,32 +1,24 @@
 """Train on synthetic specimens, and classify an unseen one."""
 
 import argparse
-import sys
-from pathlib import Path
 
 import fastmargin as fm
-from fastmargin.cli import common, train
+from fastmargin.cli import common
 
 IMPORTANCE_NETWORK = "densenet121.ra_in1k"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        default="fastmargin-demo",
-        metavar="DIR",
-        help="where its files go, all named synthetic* (default: %(default)s)",
-    )
-    common.add_compute_options(parser)
+    common.add_demo(parser, "fastmargin-demo")
+    common.add_computing(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     from fastmargin.duv import synthetic_cohort
+    from fastmargin.report.evaluation import summarize_training
 
-    folder, compute = arguments.output, common.compute_options(arguments)
-    print("Generating synthetic specimens...", file=sys.stderr)
+    folder, compute = arguments.output, common.computing(arguments)
+    common.note("Generating synthetic specimens, and training on them...")
     table, unseen = synthetic_cohort.write_demo(folder)
     model = fm.duv.train(
         table,
@@ -36,13 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
         progress=True,
         **compute,
     )
-    model.save(folder / "synthetic.fmm")
-    train.describe(model, folder / "synthetic.fmm")
+    model.save(path := folder / "synthetic.fmm")
+    common.show_model(arguments, model, path, summarize_training)
 
-    with fm.Classifier(folder / "synthetic.fmm", **compute) as classifier:
+    with fm.Classifier(path, **compute) as classifier:
         result = classifier.classify(unseen, pixel_size_um=synthetic_cohort.PIXEL_SIZE_UM)
-    print(f"\n{fm.report.summarize(result)}")
-    results = fm.report.write_report(result, unseen, folder, overwrite=True)
-    common.announce("Overlay", results / "overlay.png")
-    common.announce("Report", results / "report.html")
-    return 0
+    common.remark(arguments, "")
+    common.show(arguments, result, fm.report.summarize)
+    results = fm.report.write_report(result, unseen, folder, overwrite=arguments.overwrite)
+    common.announce(arguments, "Overlay", results / "overlay.png")
+    common.announce(arguments, "Report", results / "report.html")

@@ -6,16 +6,12 @@ from fastmargin.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .fmm file from `fastmargin train`")
+    common.add_model(parser)
+    common.add_weights(parser, of_model=True)
     common.add_model_output(parser)
-    common.add_weights_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.duv.model import Model
-    from fastmargin.io.atomic import require_writable
-
-    require_writable(arguments.output, overwrite=arguments.overwrite)
-    Model.load(arguments.model).with_weights(*arguments.weights).packed().save(arguments.output)
-    common.announce("Model", arguments.output)
-    return 0
+def run(arguments: argparse.Namespace) -> None:
+    model = common.load_model(arguments).packed()
+    model.save(arguments.output)
+    common.show_model(arguments, model, arguments.output, lambda _: "Packed with its weights.")

@@ -1,70 +1,53 @@
 """Classify each slide that a scanner writes into a folder."""
 
 import argparse
-import signal
-import sys
+from pathlib import Path
 
 from fastmargin.cli import classify, common
+from fastmargin.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="watched with its subfolders")
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="DIR", help="where the reports and failures go"
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object for each slide")
+    common.add_ignore(parser)
+    common.add_output(parser, "DIR", "where the reports and failures go", required=True)
+    common.add_json(parser)
     parser.add_argument("--once", action="store_true", help="exit when nothing is left to do")
-    parser.add_argument(
-        "--settle",
-        type=float,
-        default=2.0,
-        metavar="SECONDS",
-        help="how long a file must be unchanged before it is read (default: %(default)g)",
-    )
-    parser.add_argument(
-        "--patience",
-        type=float,
-        default=10.0,
-        metavar="SECONDS",
-        help="how long after a failure a file is tried again (default: %(default)g)",
-    )
-    classify.add_ignore_option(parser)
-    common.add_slide_options(parser)
-    common.add_classifier_options(parser)
+    for name, meaning in {
+        "--settle-s": "how long a file must be unchanged before it is read (default: 2)",
+        "--patience-s": "how long after a failure a file is tried again (default: 10)",
+    }.items():
+        parser.add_argument(name, type=common.number(float, 0), metavar="S", help=meaning)
+    common.add_channels(parser)
+    common.add_pixel_size(parser)
+    common.add_classifier(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # The watcher may be stopped at any moment, so SIGTERM can do as Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _watch(arguments)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt:  # that, or SIGTERM, is how a watcher is meant to end
         if arguments.once:
             raise
         return 0
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _watch(arguments: argparse.Namespace) -> int:
+    from fastmargin.io.file_sets import require_all_writable
     from fastmargin.report.wording import printable
     from fastmargin.service.watch import Watcher
 
+    if not Path(arguments.folder).is_dir():
+        raise InputError(f"{arguments.folder}: there is no such folder")
+    require_all_writable(arguments.output, ["report.html"], overwrite=True)
+    options = common.reading(arguments) | common.only(arguments, "settle_s", "patience_s", "ignore")
     with (
         common.open_classifier(arguments) as classifier,
-        Watcher(
-            classifier,
-            arguments.folder,
-            arguments.output,
-            settle_s=arguments.settle,
-            patience_s=arguments.patience,
-            ignore=arguments.ignore,
-            **common.slide_options(arguments),
-        ) as watcher,
+        Watcher(classifier, arguments.folder, arguments.output, **options) as watcher,
     ):
-        print(f"Watching {printable(arguments.folder)}", file=sys.stderr)
+        common.note(f"Watching {printable(arguments.folder)}")
         for outcome in watcher.run(until_idle=arguments.once):
-            classify.show_outcome(outcome, as_json=arguments.json)
+            classify.show_outcome(arguments, outcome)
         if not watcher.complete:
-            print("fastmargin: not every file has a verdict", file=sys.stderr)
+            common.note("fastmargin: not every file has a verdict")
         return 0 if watcher.complete else 1

@@ -1,12 +1,10 @@
 """Fit a tree to synthetic sites, validate it, and classify an unseen mosaic."""
 
 import argparse
-import sys
-from pathlib import Path
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.batch import say
+from fastmargin.cli.confocal import evaluate, options, train
 
 _MOSAIC = [
     ["adipose", "fibrous", "duct", "fibrous"],
@@ -16,37 +14,27 @@ _MOSAIC = [
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        default="fastmargin-confocal-demo",
-        metavar="DIR",
-        help="where its files go, all named synthetic* (default: %(default)s)",
-    )
-    parser.add_argument("--threads", type=int, metavar="N", help="by default, all cores")
+    common.add_demo(parser, "fastmargin-confocal-demo")
+    common.add_threads(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     from fastmargin.confocal import synthetic
-    from fastmargin.report.confocal import sentences, studies, write_report
 
-    folder, threads = arguments.output, arguments.threads
-    print("Generating synthetic sites...", file=sys.stderr)
+    folder, threads, report = arguments.output, arguments.threads, fm.report.confocal
+    options.limit_threads(arguments)
+    common.note("Generating synthetic sites, and training on them...")
     table = synthetic.write_cohort(folder)
-    evaluation = fm.confocal.evaluate(table, synthetic=True, threads=threads, progress=True)
-    say(*sentences.evaluation_lines(evaluation))
-    report = studies.write_evaluation(evaluation, folder, overwrite=True)
-    common.announce("Report", report / "report.html")
+    found = fm.confocal.evaluate(table, synthetic=True, threads=threads, progress=True)
+    common.deliver(arguments, found, evaluate.summarize_evaluation, report.write_evaluation)
 
     model = fm.confocal.train(table, synthetic=True, threads=threads, progress=True)
-    model.save(folder / "synthetic-confocal.fmm")
-    say("", *sentences.tree_lines(model.tree))
-    common.announce("Model", folder / "synthetic-confocal.fmm")
+    model.save(path := folder / "synthetic-confocal.fmm")
+    common.remark(arguments, "")
+    common.show_model(arguments, model, path, train.summarize_training)
 
     mosaic = folder / "synthetic-mosaic.tif"
     synthetic.write_image(mosaic, synthetic.synthetic_mosaic(_MOSAIC, seed=100))
     result = fm.confocal.classify(mosaic, model, threads=threads)
-    say("", sentences.summarize(result))
-    common.announce("Report", write_report(result, folder, overwrite=True) / "report.html")
-    return 0
+    common.remark(arguments, "")
+    common.deliver(arguments, result, report.summarize, report.write_report)

@@ -1,35 +1,29 @@
 """Rank the parameters, and cross-validate the trees by site and by patient."""
 
 import argparse
-import functools
 
 import fastmargin as fm
+from fastmargin.cli import common
 from fastmargin.cli.confocal import options
-from fastmargin.cli.settings import add_settings, given_settings
 from fastmargin.confocal.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_table(parser)
-    options.add_outputs(parser)
-    parser.add_argument("--folds", type=int, default=5, metavar="N", help="by patient (default: 5)")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of folds and intervals")
-    add_settings(parser, "settings", Settings)
+    common.add_table(parser, options.COLUMNS)
+    common.add_study_output(parser)
+    common.add_folds(parser, "5")
+    common.add_seed(parser)
+    options.add_study(parser)
+    common.add_settings(parser, "settings", Settings)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.report.confocal import sentences, studies
+def run(arguments: argparse.Namespace) -> None:
+    options.limit_threads(arguments)
+    write = fm.report.confocal.write_evaluation
+    common.study(arguments, fm.confocal.evaluate, summarize_evaluation, write)
 
-    work = functools.partial(
-        fm.confocal.evaluate,
-        arguments.table,
-        folds=arguments.folds,
-        seed=arguments.seed,
-        ducts=arguments.ducts,
-        progress=True,
-        **options.reading(arguments),
-        **given_settings(arguments, Settings),
-    )
-    return options.study(
-        arguments, "evaluation", work, sentences.evaluation_lines, studies.write_evaluation
-    )
+
+def summarize_evaluation(found: "fm.confocal.Evaluation") -> str:
+    from fastmargin.report.confocal.sentences import evaluation_lines
+
+    return "\n".join(evaluation_lines(found))

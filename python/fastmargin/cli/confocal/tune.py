@@ -1,19 +1,18 @@
 """Sweep the MSER settings, for the area fraction that best parts tumour from normal tissue."""
 
 import argparse
-import functools
 
 import fastmargin as fm
+from fastmargin.cli import common
 from fastmargin.cli.confocal import options
-from fastmargin.cli.settings import add_settings, given_settings
 from fastmargin.confocal.settings import Settings
 
 _UNUSED = ("min_nuclei", "min_wall_um2", "min_lumen_um2", "wall_brightness")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_table(parser, with_ducts=False)
-    options.add_outputs(parser)
+    common.add_table(parser, options.COLUMNS)
+    common.add_study_output(parser, "tuning")
     parser.add_argument(
         "--sweep",
         type=_values,
@@ -22,25 +21,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a setting and its values, such as delta=4,6,8; repeatable "
         "(default: ranges of delta, max_variation and min_diversity)",
     )
-    add_settings(parser, "settings, held while another is swept", Settings, but=_UNUSED)
+    options.add_study(parser, ducts=False)
+    common.add_settings(parser, "settings, held while another is swept", Settings, but=_UNUSED)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     from fastmargin.confocal.tuning import DEFAULT_SWEEP
-    from fastmargin.report.confocal import sentences, studies
+    from fastmargin.report.confocal import sentences, write_tuning
 
     sweep: dict[str, list[float]] = {}
     for name, values in arguments.sweep or DEFAULT_SWEEP.items():
         sweep.setdefault(name, []).extend(values)
-    work = functools.partial(
+    options.limit_threads(arguments)
+    common.study(
+        arguments,
         fm.confocal.tune,
-        arguments.table,
-        sweep,
-        progress=True,
-        **options.reading(arguments),
-        **given_settings(arguments, Settings),
+        lambda found: "\n".join(sentences.tuning_lines(found)),
+        write_tuning,
+        sweep=sweep,
     )
-    return options.study(arguments, "tuning", work, sentences.tuning_lines, studies.write_tuning)
 
 
 def _values(text: str) -> tuple[str, list[float]]:

@@ -3,52 +3,54 @@
 import argparse
 import contextlib
 import functools
+from collections.abc import Callable, Iterator
 
 import fastmargin as fm
 from fastmargin.cli import common
 from fastmargin.cli.her2 import score
-from fastmargin.cli.settings import add_settings, given_settings
+from fastmargin.cli.her2.nuclei import detect
+from fastmargin.her2.nuclei.settings import PUBLISHED, Detection
 from fastmargin.her2.settings import Explaining
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    score.add_arguments(parser)
-    parser.set_defaults(output="fastmargin-her2-explained")
-    parser.add_argument(
-        "--layers", nargs="+", metavar="NAME", help="timm's names; by default, the paper's four"
+    score.add_arguments(parser, needs_output=True)
+    group = common.add_settings(parser, "explaining", Explaining)
+    group.add_argument(
+        "--layers", nargs="+", metavar="NAME", help="by timm's names (default: the paper's four)"
     )
-    parser.add_argument("--target", metavar="CLASS", help="what to explain; by default, the score")
-    parser.add_argument(
-        "--at", type=int, nargs=2, metavar=("ROW", "COL"), help="explain this tile; from 0"
+    group.add_argument("--target", metavar="CLASS", help="what to explain (default: the score)")
+    group.add_argument(
+        "--at",
+        type=common.number(int, 0),
+        nargs=2,
+        metavar=("ROW", "COL"),
+        help="explain this tile, counting from 0",
     )
-    parser.add_argument(
+    group = common.add_settings(parser, "nuclei", Detection, just=["model_pixel_um"])
+    group.add_argument(
         "--nuclei",
         nargs="?",
-        const="2D_versatile_he",
+        const=PUBLISHED,
         metavar="MODEL",
         help="also find nuclei, with this model of `fastmargin her2 nuclei` or else %(const)s",
     )
-    parser.add_argument(
-        "--model-pixel-um", type=float, metavar="UM", help="the pixel size that suits that model"
-    )
-    add_settings(parser, "explaining", Explaining)
-    parser.epilog = "Without -o, reports go under fastmargin-her2-explained."
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model, computing = fm.her2.Model.of(arguments.model), common.compute_options(arguments)
-    with contextlib.ExitStack() as held:
-        detector = None
-        if arguments.nuclei is not None:
-            options = computing | {"model_pixel_um": arguments.model_pixel_um}
-            detector = held.enter_context(fm.her2.NucleusDetector(arguments.nuclei, **options))
-        explainer = fm.her2.Explainer(
-            model,
-            layers=arguments.layers,
-            target=arguments.target,
-            nuclei=detector,
-            **computing,
-            **given_settings(arguments, Explaining),
-        )
-        work = functools.partial(held.enter_context(explainer).explain, at=arguments.at)
-        return score.each_image(work, arguments, explained=True)
+    model, computing = fm.her2.Model.of(arguments.model), common.computing(arguments)
+    if arguments.nuclei is not None:
+        detect.require_model(arguments.nuclei)
+
+    @contextlib.contextmanager
+    def opened() -> Iterator[Callable[..., object]]:
+        with contextlib.ExitStack() as held:
+            detector = None
+            if arguments.nuclei is not None:
+                options = computing | common.only(arguments, "model_pixel_um")
+                detector = held.enter_context(fm.her2.NucleusDetector(arguments.nuclei, **options))
+            options = common.only(arguments, "layers", "target", "tiles", "region_threshold")
+            explainer = fm.her2.Explainer(model, nuclei=detector, **computing, **options)
+            yield functools.partial(held.enter_context(explainer).explain, at=arguments.at)
+
+    return score.each_image(arguments, opened, explained=True)

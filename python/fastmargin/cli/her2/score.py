@@ -1,48 +1,47 @@
 """Score H&E images or whole slides, tile by tile."""
 
 import argparse
-import json
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.batch import each_of, say
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("images", nargs="+", metavar="IMAGE")
-    parser.add_argument(
-        "-m", "--model", metavar="FILE", help="a .fmm file from `fastmargin her2 train`"
-    )
-    parser.add_argument("-o", "--output", metavar="DIR", help="write each image's report under DIR")
-    parser.add_argument("--overwrite", action="store_true", help="replace earlier reports")
-    parser.add_argument("--json", action="store_true", help="print one JSON object for each image")
-    common.add_slide_options(parser)
-    common.add_compute_options(parser)
+def add_arguments(parser: argparse.ArgumentParser, *, needs_output: bool = False) -> None:
+    common.add_images(parser, "an H&E tile or whole slide")
+    common.add_model(parser, "her2")
+    common.add_report_output(parser, required=needs_output)
+    common.add_channels(parser)
+    common.add_pixel_size(parser)
+    common.add_computing(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with fm.her2.Scorer(arguments.model, **common.compute_options(arguments)) as scorer:
-        return each_image(scorer.score, arguments, explained=False)
+    model = fm.her2.Model.of(arguments.model)
+
+    @contextlib.contextmanager
+    def opened() -> Iterator[Callable[..., object]]:
+        with fm.her2.Scorer(model, **common.computing(arguments)) as scorer:
+            yield scorer.score
+
+    return each_image(arguments, opened, explained=False)
 
 
 def each_image(
-    work: Callable[..., "fm.her2.Result | fm.her2.Explanation"],
     arguments: argparse.Namespace,
+    opened: Callable[[], contextlib.AbstractContextManager[Callable[..., object]]],
     *,
     explained: bool,
 ) -> int:
-    from fastmargin.report.her2 import slide, wording
+    def require_room(image: str, directory: str, *, overwrite: bool) -> None:
+        from fastmargin.report.her2 import slide
 
-    folder, overwrite = arguments.output, arguments.overwrite
+        slide.require_room(image, directory, explained=explained, overwrite=overwrite)
 
-    def one(image: str) -> None:
-        if folder is not None:
-            slide.require_room(image, folder, explained=explained, overwrite=overwrite)
-        found = work(image, progress=True, **common.slide_options(arguments))
-        say(json.dumps(found.to_dict()) if arguments.json else wording.summarize(found))
-        if folder is not None:
-            page = slide.write_report(found, folder, overwrite=overwrite) / "report.html"
-            common.announce("Report", page, aside=arguments.json)
+    def work(judge: Callable[..., object], image: str) -> None:
+        found = judge(image, **common.reading(arguments))
+        common.deliver(arguments, found, fm.report.her2.summarize, fm.report.her2.write_report)
 
-    return each_of(arguments.images, one)
+    images = common.listed_images(arguments)
+    return common.each_input(arguments, images, "images", require_room, opened, work)

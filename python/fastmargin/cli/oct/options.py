@@ -1,54 +1,49 @@
 """Options that the OCT commands share."""
 
 import argparse
+from collections.abc import Collection
 from typing import Any
 
+from fastmargin.cli import common
+from fastmargin.oct.tissue.settings import Schedule, Settings
 
-def add_volume_options(parser: argparse.ArgumentParser) -> None:
+VOLUME = "an OCT volume: a file, a folder of B-scans, or a table of tiles to stitch"
+COLUMNS = "outlines and patient"
+
+
+def add_reading(parser: argparse.ArgumentParser, *, calibration: bool = True) -> None:
     group = parser.add_argument_group("what the file does not state")
     group.add_argument(
         "--voxel-um",
-        type=float,
+        type=common.number(float, 0.001),
         nargs=3,
         metavar=("Y", "X", "Z"),
         help="the voxel's size, with its depth in air",
     )
     group.add_argument("--scale", choices=("db", "linear"), help="the intensities' scale")
-    group.add_argument("--axes", help="the stored order of the axes: yzx for a stack of B-scans")
+    group.add_argument(
+        "--axes", metavar="ORDER", help="the stored order of y, x and z: yzx for a stack of B-scans"
+    )
     group.add_argument("--dataset", metavar="NAME", help="which array, in a file of several")
-
-
-def volume_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """For `open_volume`."""
-    return {key: getattr(arguments, key) for key in ("voxel_um", "scale", "axes", "dataset")}
-
-
-def add_noise_option(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
+    group.add_argument(
         "--noise-db",
-        type=float,
+        type=common.number(float),
         metavar="DB",
         help="the noise floor, as 10 log10 of its mean intensity; by default it is measured",
     )
+    if calibration:
+        meaning = "the system's focus and roll-off, from `fastmargin oct calibrate`"
+        common.add_input(group, "--calibration", metavar="FILE", help=meaning)
 
 
-def add_fit_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("attenuation")
-    group.add_argument(
-        "--method",
-        choices=("adaptive", "fixed", "depth-resolved"),
-        default="adaptive",
-        help="adaptive by default",
-    )
-    group.add_argument(
-        "--refractive-index", type=float, default=1.38, metavar="N", help="1.38 by default"
-    )
-    group.add_argument("--calibration", metavar="FILE", help="from `fastmargin oct calibrate`")
-    add_noise_option(group)
-    return group
+def volume(arguments: argparse.Namespace) -> dict[str, Any]:
+    """For `open_volume`."""
+    return common.only(arguments, "voxel_um", "scale", "axes", "dataset", "threads")
 
 
-def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """For `en_face` and `write_attenuation`."""
-    keys = ("method", "refractive_index", "calibration", "noise_db")
-    return {key: getattr(arguments, key) for key in keys}
+def add_training(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:
+    common.add_weights(parser)
+    add_reading(parser)
+    common.add_settings(parser, "settings, stored in the model", Settings, but)
+    common.add_settings(parser, "training", Schedule)
+    common.add_training_computing(parser)

@@ -1,23 +1,22 @@
 """Compare a model's nuclei with masks."""
 
 import argparse
+import dataclasses
 
-from fastmargin.cli.batch import say
-from fastmargin.cli.her2.nuclei.detect import add_detector_options, detector_options
+from fastmargin.cli import common
+from fastmargin.cli.her2.nuclei import detect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="LABELS.csv", help="columns file and mask")
-    parser.add_argument(
-        "--pixel-size-um", type=float, metavar="UM", help="in place of the files' own"
-    )
-    add_detector_options(parser)
+    common.add_table(parser, "mask (an image that numbers each nucleus)")
+    common.add_json(parser)
+    detect.add_detector(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     from fastmargin.her2.nuclei import evaluate_nuclei
     from fastmargin.report.her2.nuclei import agreement
 
-    options = detector_options(arguments) | {"pixel_size_um": arguments.pixel_size_um}
-    say(agreement(evaluate_nuclei(arguments.table, arguments.model, **options)))
-    return 0
+    found = evaluate_nuclei(arguments.table, **common.keywords(arguments))
+    figures = {name: getattr(found, name) for name in ("precision", "recall", "f1")}
+    common.show(arguments, dataclasses.asdict(found) | figures, agreement(found))

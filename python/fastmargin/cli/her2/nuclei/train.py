@@ -2,51 +2,46 @@
 
 import argparse
 
+import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.batch import say
-from fastmargin.cli.settings import add_settings, given_settings
+from fastmargin.cli.her2.nuclei import detect
 from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="LABELS.csv", help="columns file, mask and patient")
-    common.add_model_output(parser)
+    common.add_table(parser, "mask (an image that numbers each nucleus) and, if known, patient")
     parser.add_argument(
-        "--start", metavar="MODEL", help=f"fine-tune this model, such as {PUBLISHED}"
+        "--weights",
+        metavar="FILE",
+        help=f"a model to start from, such as {PUBLISHED} (default: random weights)",
     )
-    parser.add_argument(
-        "--pixel-size-um", type=float, metavar="UM", help="in place of the files' own"
-    )
-    add_settings(parser, "training", Schedule)
-    common.add_training_compute_options(parser)
-    parser.epilog = "If it is stopped, the same command resumes from FILE.checkpoints."
+    common.add_check(parser, lambda arguments: detect.require_model(arguments.weights))
+    common.add_model_output(parser, resumes=True)
+    common.add_pixel_size(parser)
+    common.add_settings(parser, "training", Schedule)
+    common.add_training_computing(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    options = {
-        key: getattr(arguments, key)
-        for key in ("start", "pixel_size_um", "device", "precision", "threads")
-    }
-    options |= given_settings(arguments, Schedule)
-    with common.resumable(arguments) as checkpoints:
-        from fastmargin.her2.nuclei import train_nuclei
-        from fastmargin.report.her2.nuclei import agreement
+def run(arguments: argparse.Namespace) -> None:
+    from fastmargin.her2.nuclei import train_nuclei
 
-        model = train_nuclei(arguments.table, checkpoints=checkpoints, **options)
-        model.save(arguments.output)
+    common.train(arguments, train_nuclei, _summarize)
+
+
+def _summarize(model: "fm.her2.NucleusModel") -> str:
+    from fastmargin.report.her2.nuclei import agreement
 
     training = model.training
     assert training is not None
     curves = training.curves
     split = "by patient" if training.by_patient else "by image, since the table names no patients"
-    say(
+    lines = [
         f"Trained on {training.images} of the images, split {split}.",
-        f"  Kept epoch {curves.best_epoch + 1} of {curves.epochs}, and a probability threshold of "
+        f"Kept epoch {curves.best_epoch + 1} of {curves.epochs}, and a probability threshold of "
         f"{model.probability:g}.",
-        f"  Validation, which chose those: {agreement(training.validation)}.",
-        f"  Left out: {agreement(training.test) if training.test else 'none'}.",
-    )
+        f"Validation, which chose those: {agreement(training.validation)}.",
+        f"Left out: {agreement(training.test) if training.test else 'none'}.",
+    ]
     if model.pixel_size_um is None:
-        say("  No image states a pixel size, so the model cannot rescale; see --pixel-size-um.")
-    common.announce("Model", arguments.output)
-    return 0
+        lines += ["No image states a pixel size, so the model cannot rescale; see --pixel-size-um."]
+    return "\n  ".join(lines)
