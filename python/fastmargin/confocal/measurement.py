@@ -18,14 +18,14 @@ from fastmargin.confocal.ducts import Duct, drawn, ductal_values, measure_duct, 
 from fastmargin.confocal.image import Gray, Image, Source, field_grid, read_image, thread_count
 from fastmargin.confocal.nuclei import Nuclei, nuclear_values, nuclei_of
 from fastmargin.confocal.outlines import DuctMode, Ducts
-from fastmargin.confocal.parameters import DUCTAL, Values, for_json, unmeasured
+from fastmargin.confocal.parameters import DUCTAL, Values, unmeasured
 from fastmargin.confocal.settings import FIELD_UM, Settings
 from fastmargin.confocal.walls import map_walls
+from fastmargin.io.plain import document
 from fastmargin.learning.settings import from_keywords
 
 Window: TypeAlias = tuple[slice, slice]
 
-SCHEMA_VERSION = 1
 _LEAST_FIELD_SHARE = 0.5
 
 
@@ -68,23 +68,23 @@ class Measurement:
 
     def to_dict(self) -> dict[str, Any]:
         height, width = self.image.size
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "fastmargin": fastmargin.__version__,
-            "source": self.image.source,
-            "height": height,
-            "width": width,
-            "pixel_size_um": self.image.pixel_size_um,
-            "settings": dataclasses.asdict(self.settings),
-            "duct_mode": self.duct_mode,
-            "grid_shape": self.grid_shape,
-            "nuclei": len(self.nuclei),
-            "sites": [vars(site) | {"values": for_json(site.values)} for site in self.sites],
-            "ducts": [
-                {"bounds": d.outline.bounds, "doubt": d.doubt, "values": for_json(d.values)}
+        return document(
+            self,
+            "settings",
+            "duct_mode",
+            "grid_shape",
+            "sites",
+            fastmargin=fastmargin.__version__,
+            source=self.image.source,
+            height=height,
+            width=width,
+            pixel_size_um=self.image.pixel_size_um,
+            nuclei=len(self.nuclei),
+            ducts=[
+                {"bounds": d.outline.bounds, "doubt": d.doubt, "values": d.values}
                 for d in self.ducts
             ],
-        }
+        )
 
 
 def measure(

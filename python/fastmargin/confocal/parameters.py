@@ -84,7 +84,3 @@ def ellipse_axes(xx: Any, xy: Any, yy: Any) -> tuple[Any, Any]:
 
 def unmeasured(names: Mapping[str, str]) -> dict[str, float]:
     return dict.fromkeys(names, math.nan)
-
-
-def for_json(values: Values) -> dict[str, float | None]:
-    return {name: value if math.isfinite(value) else None for name, value in values.items()}

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from fastmargin import ops
 from fastmargin.confocal.cohort import Entry, read_entries, with_progress
 from fastmargin.confocal.image import Gray, read_image, thread_count
-from fastmargin.confocal.measurement import SCHEMA_VERSION
 from fastmargin.confocal.settings import Settings
 from fastmargin.errors import InputError
+from fastmargin.io.plain import document
 from fastmargin.learning.settings import from_keywords
 
 # The areas follow from the size of nuclei, so the paper leaves them alone, as does our default.
@@ -60,12 +60,8 @@ class Tuning:
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("setting", "value", "benign", "malignant", "difference")
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "held": dataclasses.asdict(self.held),
-            "best": self.best,
-            "trials": [{key: getattr(trial, key) for key in keys} for trial in self.trials],
-        }
+        trials = [{key: getattr(trial, key) for key in keys} for trial in self.trials]
+        return document(self, "held", "best", trials=trials)
 
 
 def tune(
@@ -76,7 +72,7 @@ def tune(
     pixel_size_um: float | None = None,
     white_level: int | None = None,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> Tuning:
     """The area fraction of each label's sites at each value in `sweep`, with `settings` held."""

@@ -2,15 +2,24 @@
 
 import dataclasses
 import os
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastmargin.confocal.image import Source
+import numpy as np
+import scipy
+
+import fastmargin
+from fastmargin.confocal._imaging import cv2
+from fastmargin.confocal.image import Source, thread_count
 from fastmargin.confocal.measurement import Measurement, Site, measure
 from fastmargin.confocal.model import Model
 from fastmargin.confocal.outlines import Ducts
+from fastmargin.confocal.settings import Settings
 from fastmargin.confocal.tree import Node
+from fastmargin.io.plain import document
+from fastmargin.learning.provenance import Timings
 
 # With these, the parameters describe no tissue or have no scale, so they support neither label.
 VOID = frozenset(("unknown_pixel_size", "blank", "false_nuclei"))
@@ -23,6 +32,16 @@ class Verdict:
     reason: str | None = None  # why it is indeterminate
 
 
+@dataclass(frozen=True)
+class Provenance:
+    source: str | None
+    model: str  # its fingerprint
+    synthetic: bool
+    settings: Settings
+    threads: int
+    versions: dict[str, str]
+
+
 @dataclass(frozen=True, eq=False)
 class Result(Verdict):
     """The image's verdict, and that of each of its sites."""
@@ -31,18 +50,15 @@ class Result(Verdict):
     verdicts: tuple[Verdict, ...] = field(repr=False)
     measurement: Measurement = field(repr=False)
     model: Model = field(repr=False)
+    provenance: Provenance = field(repr=False)
+    timings: Timings = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         measured = self.measurement.to_dict()
         sites = zip(measured["sites"], self.verdicts, strict=True)
         model = dataclasses.asdict(self.model) | {"fingerprint": self.model.fingerprint}
-        return {
-            "label": self.label,
-            "reason": self.reason,
-            **measured,
-            "sites": [vars(verdict) | site for site, verdict in sites],
-            "model": model,
-        }
+        own = document(self, "label", "reason", "provenance", "timings", model=model)
+        return own | measured | {"sites": [vars(verdict) | site for site, verdict in sites]}
 
 
 def classify(
@@ -60,7 +76,7 @@ def classify(
 
     Without a model, the published tree is used. It holds only for its paper's staining and optics.
     """
-    model = Model.of(model)
+    started, model, threads = time.perf_counter(), Model.of(model), thread_count(threads)
     measurement = measure(
         image,
         ducts=ducts,
@@ -75,9 +91,18 @@ def classify(
     verdicts = tuple(
         judge(site, pixel_um, model.tree, model.pixel_size_um) for site in measurement.sites
     )
-    whole = overall(verdicts)
+    libraries = {"fastmargin": fastmargin, "numpy": np, "scipy": scipy, "opencv": cv2}
+    versions = {name: library.__version__ for name, library in libraries.items()}
+    source = measurement.image.source
     return Result(
-        whole.label, whole.reason, verdicts=verdicts, measurement=measurement, model=model
+        **vars(overall(verdicts)),
+        verdicts=verdicts,
+        measurement=measurement,
+        model=model,
+        provenance=Provenance(
+            source, model.fingerprint, model.synthetic, model.settings, threads, versions
+        ),
+        timings=Timings(time.perf_counter() - started),
     )
 
 

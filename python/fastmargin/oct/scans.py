@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from fastmargin.errors import InputError
 from fastmargin.io.volumes import Volume, open_volume
 from fastmargin.io.volumes.options import checked_axes, checked_scale, checked_voxel_um
+from fastmargin.learning.progress import bar
 from fastmargin.ops.arrays import Array, dtype_name, library
 from fastmargin.ops.attenuation import Fitted, Rule, Wanted, as_float32, fit_rows, smoothing_reach
 
@@ -120,10 +120,9 @@ def slabs(
         values = scan.read(slice(first, min(end + reach, height)))
         return fit_rows(values, rule, wanted, range(top - first, end - first), threads=threads)
 
-    hidden = None if progress is None else not progress
     with (
         ThreadPoolExecutor(1, "fastmargin-oct") as worker,
-        tqdm(desc="attenuation", total=height, unit="B-scan", disable=hidden) as bar,
+        bar(None, "attenuation", progress, total=height, unit="B-scan") as shown,
     ):
         coming = worker.submit(fit, 0)
         for top in range(0, height, step):
@@ -131,7 +130,7 @@ def slabs(
             if top + step < height:
                 coming = worker.submit(fit, top + step)
             yield slab
-            bar.update(len(slab.surface))
+            shown.update(len(slab.surface))
 
 
 def whole(
