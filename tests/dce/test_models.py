@@ -13,6 +13,8 @@ from fastmargin.dce.network import Detector, Network
 from fastmargin.dce.predictor import trained_network
 from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.dce.synthetic import synthetic_study
+from fastmargin.engines.quantized_layers import cpu_has_int8
+from fastmargin.learning import rounding
 
 
 def with_bias(model, bias):
@@ -166,3 +168,13 @@ def test_a_score_near_the_threshold_is_that_of_fp32(tiny_models, case_of, monkey
             fm.dce.predict(case, dataclasses.replace(model, settings=settings), device="cpu")
         )
     assert (found[0].score, found[0].rechecked, found[1].rechecked) == (exact.score, 4, 0)
+
+
+@pytest.mark.skipif(not cpu_has_int8(), reason="this processor has no VNNI")
+@pytest.mark.parametrize("name", ["detection-transfer", "rrcnn"])
+def test_training_readies_int8(cases_table, tiny, case_of, name, monkeypatch):
+    monkeypatch.setattr(rounding, "LEAST_COMPARED", 8)
+    model = fm.dce.train(cases_table, network=name, **tiny)
+    exact, rounded = (fm.dce.predict(case_of(), model, precision=each) for each in ("fp32", "int8"))
+    assert model.rounding.agreement["onednn-int8"].inputs >= 8
+    assert 0 < abs(rounded.score - exact.score) < 0.02

@@ -10,8 +10,10 @@ from sklearn import metrics
 from torch import nn
 
 import fastmargin as fm
+from fastmargin.engines.quantized_layers import cpu_has_int8
 from fastmargin.her2 import figures, network, training
 from fastmargin.her2.settings import SCORES, VARIANTS, Schedule, Settings, of_variant
+from fastmargin.learning import rounding
 from fastmargin.networks.weights import config
 
 
@@ -126,3 +128,13 @@ def test_means_and_pooled_figures_are_scikit_learns():
     assert found.auc == pytest.approx(metrics.roc_auc_score(hot, chances))
     area = metrics.roc_auc_score(hot, chances, average="micro")
     assert list(found.pooled.values()) == pytest.approx([*pooled[:2], area])
+
+
+@pytest.mark.skipif(not cpu_has_int8(), reason="this processor has no VNNI")
+def test_training_readies_int8_on_tiles_that_it_did_not_calibrate_on(
+    her2_table, quick, monkeypatch
+):
+    monkeypatch.setattr(rounding, "CALIBRATED", 8)
+    monkeypatch.setattr(rounding, "LEAST_COMPARED", 8)
+    found = fm.her2.train(her2_table, **quick).rounding
+    assert (found.calibration.patches, found.agreement["onednn-int8"].inputs) == (8, 24)

@@ -89,10 +89,23 @@ def test_auto_takes_int8_and_still_gives_the_labels_of_fp32(model, tmp_path):
     assert found["int8"][2] == found["fp32"][2] == 0 < found["auto"][2] <= len(inputs) - 2
 
 
-@pytest.mark.parametrize("levels", [[0.2, 0.8] * 49, [0.5] * 120], ids=["few", "close"])
-def test_auto_takes_no_int8_on_little_evidence_or_with_many_close_calls(plain_model, levels):
-    with Greys(measured(plain_model, levels), "cpu") as warm:
+def test_auto_takes_no_int8_on_little_evidence(plain_model):
+    with Greys(measured(plain_model, [0.2, 0.8] * 49), "cpu") as warm:
         assert warm.plan.precision != "int8"
+
+
+def test_auto_is_fp32_where_most_calls_would_be_made_twice(plain_model):
+    with Greys(measured(plain_model, [0.5] * 120), "cpu") as warm:
+        assert warm.plan.precision == "fp32"
+
+
+def test_use_after_closing_or_in_a_forked_child_is_refused(plain_model, monkeypatch):
+    with Greys(plain_model, "cpu") as warm, monkeypatch.context() as patch:
+        patch.setattr("os.getpid", lambda: -1)
+        with pytest.raises(fm.DeviceError, match="fork"):
+            warm.outputs(images([0.5]))
+    with pytest.raises(fm.DeviceError, match="closed"):
+        warm.outputs(images([0.5]))
 
 
 def test_an_arithmetic_that_changes_labels_is_not_allowed():

@@ -86,7 +86,6 @@ def evaluate(
     Without `folds` it follows the table's column split, or else takes 5 folds. The other arguments
     are as for `train`.
     """
-    network = options.pop("networks", network)
     shared, preparation, schedule = from_keywords(options, Settings, Preparation, Schedule)
     names = [network] if isinstance(network, str) else network
     if not names:

@@ -1,6 +1,7 @@
 """Many inputs through one network, on every core or through CUDA graphs."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -46,6 +47,7 @@ class Runner:
         on_cpu = plan.device.type == "cpu"
         self._replay: Replay | None = None
         self._turn = threading.Lock()
+        self._process: int | None = os.getpid()  # None once closed
         with contextlib.ExitStack() as self._held:
             workers = single_threaded_workers(self.threads if on_cpu else 1)
             self._workers = self._held.enter_context(workers)
@@ -65,6 +67,7 @@ class Runner:
         `prepare` runs on the device. It makes each batch into the network's input, which is
         normalised and n × side × side × channels; by default the images are that already.
         """
+        self._require_open()
         out = np.empty((len(images), *self.engine.output_shape), np.float32)
 
         def fill(rows: slice) -> None:
@@ -91,6 +94,7 @@ class Runner:
         `prepare` makes it into the input, and `finish` takes what it needs of the output. Both run
         on the device, in a worker, and see no batch axis. The network gets any `arguments` too.
         """
+        self._require_open()
         if self.plan.engine == "tensorrt":
             raise DeviceError("TensorRT is compiled for one size of image; use engine auto")
 
@@ -108,6 +112,7 @@ class Runner:
         return self._workers.submit(work).result()
 
     def close(self) -> None:
+        self._process = None
         self._held.close()
 
     def __enter__(self) -> Self:
@@ -115,6 +120,12 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _require_open(self) -> None:
+        if self._process is None:
+            raise DeviceError("this predictor is closed")
+        if self._process != os.getpid():
+            raise DeviceError("a predictor's threads do not survive a fork; make one in the child")
 
     def _start(
         self, network: Reference | KeptNetwork, plan: Plan, calibration: Calibration | None

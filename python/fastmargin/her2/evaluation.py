@@ -75,7 +75,6 @@ def evaluate(
     `weights` may be a folder of files named NETWORK.safetensors; those that it lacks are fetched.
     The other arguments are as for `train`.
     """
-    variant = options.pop("variants", variant)
     names = [variant] if isinstance(variant, str) else list(variant)
     plans = {name: of_variant(name, options) for name in (VARIANTS if "all" in names else names)}
     if not plans:

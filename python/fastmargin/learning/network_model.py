@@ -12,7 +12,8 @@ from fastmargin.io.stored_model import StoredModel
 from fastmargin.learning.curves import Curves
 
 _LEAST_AGREEMENT = 0.97
-_MOST_CLOSE = 0.15  # with more to run again in fp32, 8 bits are no faster than 16
+# With more close calls to make again, 8 bits are no faster than 16, and 16 no faster than fp32.
+_MOST_CLOSE_IN_8, _MOST_CLOSE_IN_16 = 0.15, 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +48,11 @@ class Rounding:
         return tuple(
             name
             for name, found in self.agreement.items()
-            if found.share >= _LEAST_AGREEMENT and found.close <= _MOST_CLOSE
+            if found.share >= _LEAST_AGREEMENT and found.close <= _MOST_CLOSE_IN_8
         )
+
+    def gains_nothing(self, arithmetic: str) -> bool:
+        return arithmetic in self.agreement and self.agreement[arithmetic].close > _MOST_CLOSE_IN_16
 
 
 @dataclass(frozen=True, kw_only=True)

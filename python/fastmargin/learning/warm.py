@@ -22,7 +22,7 @@ from fastmargin.networks.backbones import versions
 
 M = TypeVar("M", bound=NetworkModel)
 
-_UNMEASURED_SLACK = 0.5  # of log-odds, in 16 bits on a kind of device that training did not have
+_UNMEASURED_SLACK = 0.5  # of log-odds, in 16 bits that training could not measure
 
 
 class Warm(ABC, Generic[M]):
@@ -49,6 +49,8 @@ class Warm(ABC, Generic[M]):
         self.model: M = self.MODEL.of(model)
         rounding, self._is_auto = self.model.rounding, precision == "auto"
         plan = choose(device, engine, precision, rounding.allowed_arithmetic)
+        if self._is_auto and rounding.gains_nothing(plan.arithmetic):
+            plan = plan.in_fp32()
         identity = (self.model.KIND, self.model.fingerprint) if cache else None
         self._kept, self._versions = KeptNetwork(identity, self.reference), versions()
         with contextlib.ExitStack() as self._held:

@@ -42,10 +42,9 @@ def train_nuclei(
     It fine-tunes the model `weights`, or else begins with random ones. `options` are the fields
     of `Schedule`. With a folder for `checkpoints`, the same call resumes where it was stopped.
     """
-    options_start = options.pop("start", None)
     (schedule,) = from_keywords(options, Schedule)
     trainer = Trainer(checkpoints, device, precision, threads, progress)
-    network = _first_network(weights or options_start, schedule)
+    network = _first_network(weights, schedule)
     images = read_masked(table, pixel_size_um)
     size_um = _pixel_size_um(table, images)
     training, validation, test = _split(table, images, schedule)
