@@ -12,7 +12,7 @@ SANITIZED := -O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
 # A comma in the folder's name would split the linker's options.
 NATIVE_BUILD := build/$(shell echo $(SANITIZE) | tr , -)
 
-.PHONY: demo test test-native test-install test-full bench lint format clean
+.PHONY: demo test test-native test-install test-full test-gpu bench lint format clean
 
 demo: .venv/.installed
 	.venv/bin/fastmargin demo
@@ -24,6 +24,16 @@ test-full: .venv/.dev test-native
 	$(MAKE) test-native SANITIZE=thread
 	.venv/bin/pytest
 	$(MAKE) test-install
+
+# torch's cache of GPU memory would hide a kernel's overrun from the sanitizer.
+test-gpu: .venv/.dev
+	@.venv/bin/python -c 'import sys, fastmargin.engines.plan as plan; \
+	  cause = plan._gpu_obstacle(None); sys.exit(cause and f"test-gpu needs a GPU: {cause}")'
+	.venv/bin/pytest -m gpu
+	@command -v compute-sanitizer >/dev/null || \
+	  { echo "test-gpu needs the CUDA toolkit's compute-sanitizer on the PATH" >&2; exit 1; }
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck --error-exitcode 1 \
+	  --report-api-errors no --target-processes all .venv/bin/pytest -m gpu tests/ops
 
 test-native: .venv/.tools
 	.venv/bin/cmake -S . -B $(NATIVE_BUILD) -G Ninja --log-level=WARNING \

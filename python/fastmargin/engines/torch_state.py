@@ -55,7 +55,9 @@ _cudnn: Any = torch.backends.cudnn
 # torch may be told to round float32 operands, and by default lets cuDNN do so.
 exact_float32 = {
     "cpu": _Override(lambda: _full_precision(_cpu, _cpu.conv, _cpu.matmul)),
-    "cuda": _Override(lambda: _full_precision(_cudnn, _cudnn.conv, torch.backends.cuda.matmul)),
+    "cuda": _Override(
+        lambda: _full_precision(_cudnn, _cudnn.conv, _cudnn.rnn, torch.backends.cuda.matmul)
+    ),
 }
 
 tuned_cudnn = _Override(lambda: [(_cudnn, "benchmark", True)])
