@@ -15,7 +15,7 @@ NATIVE_BUILD := build/$(shell echo $(SANITIZE) | tr , -)
 .PHONY: demo test test-native test-install test-full test-gpu bench lint format clean
 
 demo: .venv/.installed
-	.venv/bin/fastmargin demo
+	.venv/bin/fastmargin demo --overwrite
 
 test: .venv/.dev test-native
 	.venv/bin/pytest -m "not slow"

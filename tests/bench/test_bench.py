@@ -96,16 +96,16 @@ def test_the_99th_percentile_is_a_measured_time_or_none(times, repeats):
         (["--size=100"], "each side must be from 400"),
         (["--size=900000x400"], "each side must be from 400"),
         (["--tissue=10"], "share above 0 and up to 1"),
-        (["--rounds=0"], "rounds must be"),
-        (["--seconds=inf"], "seconds must be finite"),
+        (["--rounds=0"], "--rounds: must be"),
+        (["--seconds=inf"], "--seconds: must be"),
         (["absent.tif"], "absent.tif: no such file"),
-        (["absent.tif", "--size=800"], "for a generated slide"),
-        (["--precision=fp7"], "precision must be one of"),
+        (["tiny.fmm", "--size=800"], "for a generated slide"),
+        (["--precision=fp7"], "--precision: invalid choice"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(run, words, cause):
     status, out, err = run(*words)
-    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert (status > 0, out, err.count("\n")) == (True, "", 1)
     assert cause in err
 
 

@@ -121,7 +121,7 @@ def test_it_logs_and_never_prints(tiny_model, caplog, capfd):
 
 
 def test_a_packed_model_runs_with_no_network_and_no_cache(model_path, cohort, tmp_path):
-    assert main(["pack", str(model_path), "-o", str(tmp_path / "packed.fmm")]) == 0
+    assert main(["pack", "-m", str(model_path), "-o", str(tmp_path / "packed.fmm")]) == 0
     assert len(fm.Model.load(tmp_path / "packed.fmm").weights) == 2
     isolated = ["unshare", "--map-root-user", "--net"]
     if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
