@@ -25,6 +25,7 @@ Examples = tuple[NDArray[np.float32], NDArray[np.bool_]]  # features, and which 
 
 ROUNDS = 100
 _TOLERANCE = 1e-5  # between the predictors, which add the same leaves in different orders
+_WITNESSES = 16  # rows whose probabilities the trees carry
 
 
 def trees_device(device: str | torch.device) -> str:
@@ -99,13 +100,16 @@ def fit_in_parts(
         booster = xgboost.train(options, binned, ROUNDS, callbacks=[Progress()])
     except xgboost.core.XGBoostError as error:
         raise DeviceError(f"XGBoost failed on {where}: {str(error).splitlines()[0]}") from error
+    booster.set_param({"device": "cpu"})
+    answers = booster.inplace_predict(_probe(_WITNESSES, booster.num_features()))
+    booster.set_attr(answers=json.dumps(answers.tolist()))
     return bytes(booster.save_raw("json"))
 
 
 class Trees:
     """Features to probabilities, on `trees_device(device)`. Safe from several threads.
 
-    On a GPU, it is checked against the CPU's predictor when made.
+    When made, it is checked against the XGBoost that fitted it, and on a GPU against the CPU.
     """
 
     def __init__(self, model: bytes, device: str | torch.device = "cpu") -> None:
@@ -122,6 +126,7 @@ class Trees:
             ) from error
         self._width = self._booster.num_features()
         self._gpu_turn = threading.Lock()
+        self._check_reading()
         if self.device != "cpu":
             self._move_to_the_gpu()
 
@@ -149,9 +154,19 @@ class Trees:
             return to_numpy(values)
         return torch.as_tensor(values, device=self.device)
 
+    def _check_reading(self) -> None:
+        """One XGBoost may misread another's trees and say nothing, as 3.0 does those of 3.1."""
+        if (answers := self._booster.attr("answers")) is None:  # the user fitted them
+            return
+        found = self._booster.inplace_predict(_probe(_WITNESSES, self._width))
+        if not np.allclose(found, json.loads(answers), rtol=1e-3, atol=0):
+            raise ModelError(
+                f"XGBoost {xgboost.__version__} does not give these trees the answers that they "
+                "had in training; install the version in the model's training.versions"
+            )
+
     def _move_to_the_gpu(self) -> None:
-        # Values of every size that pooled features take, so that rows go both ways at the splits.
-        probe = np.random.default_rng(0).lognormal(-2, 2, (256, self._width)).astype(np.float32)
+        probe = _probe(256, self._width)
         expected = self._booster.inplace_predict(probe, validate_features=False)
         self._booster.set_param({"device": self.device})
         if not (error := np.abs(self(probe) - expected).max()) <= _TOLERANCE:
@@ -159,6 +174,15 @@ class Trees:
                 f"self-check failed: XGBoost's probabilities on {self.device} differ from the "
                 f"CPU's by {error:.2g}; install xgboost-cpu in place of xgboost"
             )
+
+
+def _probe(rows: int, width: int) -> NDArray[np.float32]:
+    """Values of every size that pooled features take, so that rows go both ways at the splits.
+
+    They are exact, and so the same on any machine and NumPy.
+    """
+    mixed = np.arange(rows * width).reshape(rows, width) ** 2 % 8191
+    return np.ldexp(1 + mixed // 11 % 16 / 16, mixed % 11 - 8).astype(np.float32)
 
 
 def _finite(features: Array) -> Array:
