@@ -7,6 +7,14 @@ import re
 import stat
 from pathlib import Path
 
+from fastmargin.errors import InputError
+from fastmargin.io.failures import version_of
+
+
+def check_unchanged(path: Path, version: tuple[int, int] | None) -> None:
+    if version_of(path) != version:
+        raise InputError("the file changed while being read; it may be still being written")
+
 
 def writers_of(path: Path) -> set[int]:
     """The processes that have it open or mapped for writing, as far as /proc shows."""

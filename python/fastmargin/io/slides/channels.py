@@ -82,6 +82,15 @@ def copy_channels(source: Pixels, target: Pixels, picks: Picks, first_channel: i
             target[..., slot] = source[..., pick - first_channel]
 
 
+def picked(stored: Pixels, picks: Picks) -> Pixels:
+    """Of pixels that have all the stored channels. It may be `stored` itself."""
+    if picks == tuple(range(stored.shape[2])):
+        return stored
+    pixels = np.zeros((*stored.shape[:2], len(picks)), stored.dtype)
+    copy_channels(stored, pixels, picks)
+    return pixels
+
+
 def over_black(rgba: Pixels) -> Pixels:
     """The colours as they look on a black background. Opacity is the last channel."""
     opaque = np.iinfo(rgba.dtype).max

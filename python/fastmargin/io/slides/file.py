@@ -13,7 +13,8 @@ from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.io.slides.raster import Picks, Pixels
-from fastmargin.io.unfinished import has_unwritten_space, writers_of
+from fastmargin.io.slides.zero_fill import ends_in_zero_fill
+from fastmargin.io.unfinished import check_unchanged, has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
 
 # EXIF orientations other than upright: whether to transpose, then the steps down and across.
@@ -53,6 +54,11 @@ class FileSlide(Slide):
                 raise InputError("the file is still being written by another process")
             with open_raster(self._path) as raster:
                 self.channels = choose(raster.channels)
+            if raster.uncompressed and not self.has_unwritten_space:
+                with self._path.open("rb") as file:
+                    self.has_unwritten_space = ends_in_zero_fill(
+                        file, raster.uncompressed, raster.height, raster.width
+                    )
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
@@ -93,8 +99,7 @@ class FileSlide(Slide):
                     y += len(rgb)
 
     def _check_unchanged(self) -> None:
-        if version_of(self._path) != self.source_version:
-            raise InputError("the file changed while being read; it may be still being written")
+        check_unchanged(self._path, self.source_version)
 
     @contextlib.contextmanager
     def _unchanged(self) -> Iterator[None]:

@@ -1,35 +1,32 @@
 """Bands from tiles or strips, decoded on several threads in bounded memory."""
 
+import contextlib
 import itertools
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Band, Threads, Workers
 from fastmargin.io.slides.channels import copy_channels
-from fastmargin.io.slides.raster import Picks, Pixels, Rows
+from fastmargin.io.slides.raster import Picks, Pixels, Rows, Tile
 
 JOB_PIXELS = 1 << 20  # enough work to hide the cost of handing it to a thread
 AHEAD_PIXELS = 1 << 25  # how far decoding may run ahead of the consumer
 
 
-class Tile(NamedTuple):
-    """Where a tile or strip lies in the image and in the file. It may overhang the image."""
-
-    y: int
-    x: int
-    height: int
-    width: int
-    channels: range
-    offset: int
-    byte_count: int
-    number: int = 0  # among the file's own tiles
+@contextlib.contextmanager
+def workers_of(threads: Threads) -> Iterator[Workers]:
+    if isinstance(threads, Workers):
+        yield threads
+    else:
+        with ThreadPoolExecutor(threads, "fastmargin-decode") as pool:  # which starts them at need
+            yield Workers(pool, threads)
 
 
 class Mosaic:
@@ -56,11 +53,8 @@ class Mosaic:
                 raise damaged(f"the pixels at x={tile.x}, y={tile.y} lie past its end")
 
     def rows(self, picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
-        if isinstance(threads, Workers):
-            yield from self._rows(picks, edges, threads)
-        else:
-            with ThreadPoolExecutor(threads, thread_name_prefix="fastmargin-decode") as pool:
-                yield from self._rows(picks, edges, Workers(pool, threads))
+        with workers_of(threads) as workers:
+            yield from self._rows(picks, edges, workers)
 
     def _rows(self, picks: Picks, edges: Sequence[int], workers: Workers) -> Rows:
         blank = (

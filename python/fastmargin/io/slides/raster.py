@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,19 @@ Rows: TypeAlias = Generator[Pixels, None, None]
 ReadRows: TypeAlias = Callable[[Picks, Sequence[int], Threads], Rows]
 
 
+class Tile(NamedTuple):
+    """Where a tile or strip lies in the image and in the file. It may overhang the image."""
+
+    y: int
+    x: int
+    height: int
+    width: int
+    channels: range
+    offset: int
+    byte_count: int
+    number: int = 0  # among the file's own tiles
+
+
 @dataclass(frozen=True)
 class Raster:
     """An image as it is stored, before its channels are chosen and it is turned upright.
@@ -39,6 +52,7 @@ class Raster:
     orientation: int = 1  # as in EXIF
     pixel_size_um: float | None = None
     is_jpeg: bool = False
+    uncompressed: Sequence[Tile] = ()  # its pixels, where zeros in the file read as black
 
     def __post_init__(self) -> None:
         check_size(self.height, self.width)

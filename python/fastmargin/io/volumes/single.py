@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file, version_of
+from fastmargin.io.unfinished import check_unchanged
 from fastmargin.io.volumes import formats
 from fastmargin.io.volumes.base import Slab, Volume
 from fastmargin.io.volumes.boxes import Box, extent
@@ -57,8 +57,8 @@ class FileVolume(StoredVolume):
     def _read_box(self, box: Box) -> Voxels:
         y = self._order[0]
         with self._lock, naming_the_file(self.source):
-            if any(version_of(path) != version for path, version in self._versions.items()):
-                raise InputError("the file changed while being read; it may be still being written")
+            for path, version in self._versions.items():
+                check_unchanged(path, version)
             if self._stored.grain[y] <= _THIN_GRAIN and not self._stored.is_stream:
                 return self._stored.read(box)
             self._staged = self._staged or Staged(self._stored, y)

@@ -11,8 +11,8 @@ import numpy as np
 
 from fastmargin.errors import InputError
 from fastmargin.io.slides import pixel_size
-from fastmargin.io.slides.mosaic import Mosaic, Tile
-from fastmargin.io.slides.raster import GREY, RGB, Pixels, Raster, check_size
+from fastmargin.io.slides.mosaic import Mosaic
+from fastmargin.io.slides.raster import GREY, RGB, Pixels, Raster, Tile, check_size
 
 _FILE_HEADER_BYTES = 14
 _FIELDS = struct.Struct("<10xI Iii2xHI4xii")
@@ -39,26 +39,27 @@ def open_raster(path: Path) -> Iterator[Raster]:
         channels = GREY if is_grey else (*RGB, "alpha") if has_alpha else RGB
 
         is_bottom_up = signed_height > 0
-        strips = _strips(*shape, bits, len(channels), pixels_at, is_bottom_up)
+        row_bytes = (width * bits + 31) // 32 * 4
+        whole = Tile(0, 0, *shape, range(len(channels)), pixels_at, shape[0] * row_bytes)
         decode = functools.partial(_decode, header, is_bottom_up)
         yield Raster(
             *shape,
             dtype=dtype,
             channels=channels,
-            rows=Mosaic(file, shape, dtype, strips, decode).rows,
+            rows=Mosaic(file, shape, dtype, _strips(whole, is_bottom_up), decode).rows,
             alpha=3 if has_alpha else None,
             pixel_size_um=pixel_size.from_resolution(x_per_m, y_per_m, "m"),
+            uncompressed=[whole],
         )
 
 
-def _strips(
-    height: int, width: int, bits: int, channels: int, start: int, is_bottom_up: bool
-) -> Iterator[Tile]:
-    row_bytes, step = (width * bits + 31) // 32 * 4, _STRIP_PIXELS // width + 1
-    for first in range(0, height, step):
-        rows = min(step, height - first)
-        y = height - first - rows if is_bottom_up else first
-        yield Tile(y, 0, rows, width, range(channels), start + first * row_bytes, rows * row_bytes)
+def _strips(whole: Tile, is_bottom_up: bool) -> Iterator[Tile]:
+    row_bytes, step = whole.byte_count // whole.height, _STRIP_PIXELS // whole.width + 1
+    for first in range(0, whole.height, step):
+        rows = min(step, whole.height - first)
+        y = whole.height - first - rows if is_bottom_up else first
+        offset = whole.offset + first * row_bytes
+        yield whole._replace(y=y, height=rows, offset=offset, byte_count=rows * row_bytes)
 
 
 def _decode(header: bytes, is_bottom_up: bool, data: bytes, strip: Tile) -> Pixels:

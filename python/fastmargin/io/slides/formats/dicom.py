@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 
 from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
-from fastmargin.io.slides.codecs import decode_jpeg
-from fastmargin.io.slides.mosaic import Mosaic, Tile
+from fastmargin.io.slides.codecs import decode_jpeg, decode_jpeg2000
+from fastmargin.io.slides.mosaic import Mosaic
 from fastmargin.io.slides.raster import (
     GREY,
     RGB,
     Pixels,
     Raster,
+    Tile,
     check_size,
     several_images,
 )
@@ -36,8 +36,8 @@ _COLOURS = {
     uid.ImplicitVRLittleEndian: ("MONOCHROME2", "RGB"),
     uid.ExplicitVRLittleEndian: ("MONOCHROME2", "RGB"),
     uid.JPEGBaseline8Bit: ("MONOCHROME2", "RGB", "YBR_FULL", "YBR_FULL_422"),
-    uid.JPEG2000Lossless: ("MONOCHROME2", "RGB", "YBR_RCT"),
-    uid.JPEG2000: ("MONOCHROME2", "RGB", "YBR_RCT", "YBR_ICT"),
+    uid.JPEG2000Lossless: ("MONOCHROME2", "RGB", "YBR_RCT", "YBR_FULL"),
+    uid.JPEG2000: ("MONOCHROME2", "RGB", "YBR_RCT", "YBR_FULL", "YBR_ICT"),
 }
 
 
@@ -51,14 +51,15 @@ def open_raster(path: Path) -> Iterator[Raster]:
         shape = int(header.TotalPixelMatrixRows), int(header.TotalPixelMatrixColumns)
         check_size(*shape)
         dtype = np.dtype(f"{'i' if header.PixelRepresentation else 'u'}{header.BitsAllocated // 8}")
-        decode = functools.partial(
-            _decode, header.file_meta.TransferSyntaxUID, header.PhotometricInterpretation, dtype
-        )
+        syntax = header.file_meta.TransferSyntaxUID
+        decode = functools.partial(_decode, syntax, header.PhotometricInterpretation, dtype)
+        tiles = list(_tiles(header, _extents(header, file)))
         yield Raster(
             *shape,
             dtype=dtype,
             channels=_channel_names(header),
-            rows=Mosaic(file, shape, dtype, _tiles(header, _extents(header, file)), decode).rows,
+            rows=Mosaic(file, shape, dtype, tiles, decode).rows,
+            uncompressed=() if syntax.is_encapsulated else tiles,
             pixel_size_um=_pixel_size_um(header),
         )
 
@@ -143,7 +144,7 @@ def _decode(syntax: uid.UID, colours: str, dtype: np.dtype[Any], data: bytes, ti
     if syntax == uid.JPEGBaseline8Bit:
         return decode_jpeg(data, len(tile.channels), stored_as_rgb=colours == "RGB")
     if syntax.is_encapsulated:
-        return np.atleast_3d(imagecodecs.jpeg2k_decode(data))
+        return decode_jpeg2000(data, stored_as_ycbcr=colours in ("YBR_ICT", "YBR_FULL"))
     return np.frombuffer(data, dtype.newbyteorder("<")).reshape(tile.height, tile.width, -1)
 
 

@@ -1,31 +1,74 @@
-"""JPEG. It is decoded whole by simplejpeg, which is faster than streaming it with libvips."""
+"""JPEG, decoded by simplejpeg.
+
+libvips could stream it, but is slower, and stops at the last row without looking whether the data
+ends there too, which is often the only sign of damage.
+"""
 
 import contextlib
 import dataclasses
+import io
 import itertools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, wait
 from pathlib import Path
 
 import numpy as np
 
+from fastmargin.errors import ComputeError
 from fastmargin.io.slides.base import Threads
-from fastmargin.io.slides.channels import copy_channels
+from fastmargin.io.slides.channels import picked
 from fastmargin.io.slides.codecs import decode_jpeg
 from fastmargin.io.slides.formats import vips
-from fastmargin.io.slides.raster import Picks, Raster, Rows
+from fastmargin.io.slides.formats.jpeg_restarts import restart_strips
+from fastmargin.io.slides.mosaic import Mosaic, workers_of
+from fastmargin.io.slides.raster import Picks, Pixels, Raster, Rows
+
+_FEW_PIXELS = 4_000_000  # decoded before another thread would be of use
+_LAG_ROWS = 32  # the decoder writes up to two rows of blocks at a time
+_MARK = bytes.fromhex("ff0000 00ff00 0000ff 01fe03 fd05fb 07f909")
+_POLL_S = 0.002
 
 
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
     def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
-        stored = decode_jpeg(path.read_bytes(), len(raster.channels))
-        if picks == (0, 1, 2):
-            yield stored
-            return
-        for top, bottom in itertools.pairwise(edges):
-            band = np.zeros((bottom - top, raster.width, len(picks)), raster.dtype)
-            copy_channels(stored[top:bottom], band, picks)
-            yield band
+        data, shape = path.read_bytes(), (raster.height, raster.width, len(raster.channels))
+        with workers_of(threads) as workers:
+            if workers.count == 1 or raster.height * raster.width <= _FEW_PIXELS:
+                yield picked(decode_jpeg(data, shape[2]), picks)
+            elif strips := restart_strips(data):
+                mosaic = Mosaic(io.BytesIO(data), shape[:2], raster.dtype, *strips)
+                yield from mosaic.rows(picks, edges, workers)
+            else:
+                image = np.empty(shape, raster.dtype)
+                with contextlib.closing(_as_decoded(data, image, edges, workers.pool)) as bands:
+                    yield from (picked(band, picks) for band in bands)
 
     raster = vips.describe(vips.load(path, "jpegload_source"), rows)
     yield dataclasses.replace(raster, is_jpeg=True)
+
+
+def _as_decoded(data: bytes, image: Pixels, edges: Sequence[int], pool: Executor) -> Rows:
+    """Each band once one thread has decoded it, so that the caller works beside that thread.
+
+    The decoder reports no progress, but fills the image from the top. So a mark is put a little
+    below each band, and the band is done when its mark is gone, or at the latest when all is.
+    """
+    lines = image.reshape(len(image), -1)
+    marks = [lines[bottom + _LAG_ROWS :][:1, : len(_MARK)] for bottom in edges[1:]]
+    for mark in marks:
+        mark[:] = np.frombuffer(_MARK, np.uint8)
+    decoding = pool.submit(decode_jpeg, data, image.shape[2], out=image)
+    last_rows = {}
+    try:
+        for (top, bottom), mark in zip(itertools.pairwise(edges), marks, strict=True):
+            while not decoding.done() and mark.tobytes() in (_MARK, b""):
+                wait([decoding], _POLL_S)
+            if decoding.done():
+                decoding.result()
+            last_rows[bottom - 1] = lines[bottom - 1].tobytes()
+            if bottom == len(image) and any(lines[y].tobytes() != r for y, r in last_rows.items()):
+                raise ComputeError("the JPEG decoder did not fill the image from the top")
+            yield image[top:bottom]
+    finally:
+        wait([] if decoding.cancel() else [decoding])

@@ -17,10 +17,10 @@ from fastmargin.io.common.tiff_log import logged_damage_raised
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
-from fastmargin.io.slides.codecs import decode_jpeg, ycbcr_to_rgb
+from fastmargin.io.slides.codecs import decode_jpeg, decode_jpeg2000, ycbcr_to_rgb
 from fastmargin.io.slides.formats import tiff_metadata
-from fastmargin.io.slides.mosaic import Mosaic, Tile
-from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, check_size
+from fastmargin.io.slides.mosaic import Mosaic
+from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, Tile, check_size
 
 _PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # ReferenceBlackWhite
@@ -39,15 +39,17 @@ def open_raster(path: Path) -> Iterator[Raster]:
             _check_supported(page)
             is_palette = page.photometric == PHOTOMETRIC.PALETTE
             dtype = np.dtype(np.uint8 if is_palette else page.dtype)
+            rows, tiles = _reader(file, series, dtype)
             raster = Raster(
                 height=page.imagelength,
                 width=page.imagewidth,
                 dtype=dtype,
                 channels=channels,
-                rows=_reader(file, series, dtype),
+                rows=rows,
                 alpha=channels.index("alpha") if _has_straight_alpha(page) else None,
                 orientation=page.tags.valueof("Orientation", 1),
                 pixel_size_um=tiff_metadata.pixel_size_um(tiff, series),
+                uncompressed=tiles if page.compression == COMPRESSION.NONE else (),
             )
         yield raster
 
@@ -91,15 +93,23 @@ def _is_plain_ycbcr(page: TiffPage) -> bool:
     )
 
 
-def _reader(file: BinaryIO, series: TiffPageSeries, dtype: np.dtype[Any]) -> ReadRows:
+def _reader(
+    file: BinaryIO, series: TiffPageSeries, dtype: np.dtype[Any]
+) -> tuple[ReadRows, list[Tile]]:
     page, start = series.keyframe, series.dataoffset
+    shape, samples = (page.imagelength, page.imagewidth), page.shaped[-1]
     is_plain = page.photometric in _PLAIN_COLOURS and not page.is_tiled
     if start and is_plain and sum(page.databytecounts) >= page.nbytes:
         if start + series.nbytes > file.seek(0, os.SEEK_END):
             raise damaged("rows are missing")
-        return functools.partial(_array_rows, file, page, start)
-    shape = page.imagelength, page.imagewidth
-    return Mosaic(file, shape, dtype, _segments(series), functools.partial(_decode, page)).rows
+        size = math.prod(shape) * samples * dtype.itemsize
+        planes = [
+            Tile(0, 0, *shape, range(plane, plane + samples), start + plane * size, size)
+            for plane in range(series.nbytes // size)
+        ]
+        return functools.partial(_array_rows, file, page, start), planes
+    tiles = list(_segments(series))
+    return Mosaic(file, shape, dtype, tiles, functools.partial(_decode, page)).rows, tiles
 
 
 def _array_rows(
@@ -146,6 +156,8 @@ def _decode(page: TiffPage, data: bytes, tile: Tile) -> Pixels:
     if _is_jpeg(page) and page.bitspersample == 8 and samples in (1, 3):
         stored_as_rgb = page.photometric == PHOTOMETRIC.RGB
         pixels = decode_jpeg(_whole_jpeg(page, data), samples, stored_as_rgb=stored_as_rgb)
+    elif page.compression == COMPRESSION.APERIO_JP2000_YCBC:  # whose tags say RGB
+        pixels = decode_jpeg2000(data, stored_as_ycbcr=True)
     else:
         with logged_damage_raised():
             pixels = np.asarray(page.decode(data, tile.number, jpegtables=page.jpegtables)[0])[0]
