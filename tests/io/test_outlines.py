@@ -201,3 +201,9 @@ def test_real_aperio_outlines_agree_with_their_mask(shared):
     np.testing.assert_allclose(
         drawn.cover(boxes)["nucleus"], mask.cover(boxes)["nucleus"], atol=0.04
     )
+
+
+@pytest.mark.parametrize("key", ["objectType", "object_type"])
+def test_the_root_of_a_hierarchy_needs_no_geometry(read, key):
+    root = {"type": "Feature", "properties": {key: "root", "childObjects": [feature()]}}
+    assert [outline.geometry.area for outline in read(root).polygons] == [1600]

@@ -123,3 +123,16 @@ def test_a_table_past_the_limit_is_not_read(path, monkeypatch, limit):
     monkeypatch.setattr(*limit, 10)
     with pytest.raises(InputError, match="at most"):
         read_table(path, ["x"])
+
+
+def test_a_table_whose_end_is_zeros_is_not_taken_as_whole(path):
+    path.write_bytes(b"x,y\n1,a" + bytes(20))
+    with pytest.raises(InputError, match="cut short"):
+        read_table(path, ["x"])
+
+
+def test_a_row_far_down_is_refused_before_the_empty_ones_fill_memory(path, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_CELLS", 10_000)
+    write_workbook(path, edits=[('<row r="6"', '<row r="999999999"')], a=TABLE)
+    with pytest.raises(InputError, match="may span at most"):
+        read_table(path, ["x"])

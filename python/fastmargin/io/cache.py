@@ -4,11 +4,11 @@ import contextlib
 import hashlib
 import logging
 import os
-import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import imagecodecs
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 MAX_BYTES = 20 * 2**30
 _SUFFIX = ".fmcache"
+_SUM_BYTES = 4
 
 
 def cache_home() -> Path:
@@ -35,18 +36,18 @@ def key_of(*parts: object) -> str:
 class ArrayCache:
     """With no folder it keeps nothing. Safe between threads and processes."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder, self._writable = folder, True
+    def __init__(self, folder: Path | None, max_bytes: int = MAX_BYTES) -> None:
+        self._folder, self._max_bytes, self._writable = folder, max_bytes, True
 
     def get(self, key: str) -> dict[str, NDArray[Any]] | None:
-        """None also for a damaged entry, which the archive's checksums show."""
+        """None also for a damaged entry."""
         if self._folder is None:
             return None
         path = self._folder / f"{key}{_SUFFIX}"
         try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            with path.open("rb") as file:
+                arrays = _read(file)
+        except (OSError, ValueError):
             return None
         with contextlib.suppress(OSError):
             path.touch()
@@ -60,13 +61,13 @@ class ArrayCache:
             with output_errors(self._folder):
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)  # it derives from patients
             with atomic_write(self._folder / f"{key}{_SUFFIX}") as file:
-                np.savez(file, **arrays)
+                _write(file, arrays)
         except OutputError as error:
             self._writable = False
             logger.warning("%s; going on without the cache", error)
 
     def trim(self, keep: Iterable[str] = ()) -> None:
-        """Drop the entries longest unused, down to `MAX_BYTES` besides those to keep."""
+        """Drop the entries longest unused, down to `max_bytes` besides those to keep."""
         if self._folder is None:
             return
         with contextlib.suppress(OSError):  # another process is trimming too
@@ -74,5 +75,39 @@ class ArrayCache:
             entries = [(path.stat(), path) for path in paths if path.stem not in kept]
             total = 0
             for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-                if (total := total + stat.st_size) > MAX_BYTES:
+                if (total := total + stat.st_size) > self._max_bytes:
                     path.unlink()
+
+
+def _write(file: BinaryIO, arrays: Mapping[str, Any]) -> None:
+    """A line of JSON that lists the arrays, then each of them. Every part is followed by its CRC.
+
+    NumPy's own archives are slower to read, and unchecked where damage has shortened a shape.
+    """
+    plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    listing = {name: (array.dtype.str, array.shape) for name, array in plain.items()}
+    for part in (msgspec.json.encode(listing) + b"\n", *map(_bytes_of, plain.values())):
+        file.write(part)
+        file.write(_sum_of(part))
+
+
+def _read(file: BinaryIO) -> dict[str, NDArray[Any]]:
+    def checked(part: Any) -> Any:
+        if file.read(_SUM_BYTES) != _sum_of(part):
+            raise ValueError("the checksum does not match")
+        return part
+
+    listing = msgspec.json.decode(checked(file.readline()))
+    arrays = {name: np.empty(shape, dtype) for name, (dtype, shape) in listing.items()}
+    for part in map(_bytes_of, arrays.values()):
+        file.readinto(part)  # type: ignore[attr-defined]
+        checked(part)
+    return arrays
+
+
+def _bytes_of(array: NDArray[Any]) -> Any:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _sum_of(part: Any) -> bytes:
+    return imagecodecs.deflate_crc32(part, 1).to_bytes(_SUM_BYTES)  # from 1: never 0 for no bytes

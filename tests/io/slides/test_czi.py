@@ -51,3 +51,21 @@ def test_float_samples_are_refused(path):
 def test_frames_spread_past_the_size_limit_are_refused(path):
     write_czi(path, (noise(), {}), (noise(), {"location": (600_000, 0)}))
     assert "over the size limit" in refusal(path)
+
+
+ZSTD1 = "zstd1:ExplicitLevel=1;PreProcess=HiLoByteUnpack"
+
+
+@pytest.mark.parametrize(
+    ("compression", "channels", "dtype"),
+    [("zstd0:ExplicitLevel=1", 3, "uint16"), (ZSTD1, 3, "uint8"), (ZSTD1, 1, "uint16")],
+)
+def test_zstandard_keeps_every_bit(path, compression, channels, dtype):
+    write_czi(path, (image := noise(channels=channels, dtype=dtype), {}), compression=compression)
+    picks = [0, 1, 2] if channels == 3 else [0, 0, 0]
+    np.testing.assert_array_equal(read(path, channels=picks), image[..., picks], strict=True)
+
+
+def test_the_encoding_that_libczi_misreads_is_refused(path):
+    write_czi(path, (noise(dtype=np.uint16), {}), compression=ZSTD1)
+    assert "16-bit colour in zstd1" in refusal(path)

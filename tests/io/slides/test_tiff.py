@@ -247,3 +247,25 @@ def test_a_slide_past_two_to_the_30_pixels_streams_in_little_memory(path):
         tracemalloc.stop()
     assert rows == side
     assert peak_bytes < 500e6
+
+
+@pytest.mark.parametrize("holds", ["YCbCr", "RGB", "RGB with a colour transform"])
+def test_aperios_jpeg_2000_is_read_in_its_true_colours(tmp_path, holds):
+    image = ramps(64, 64)
+    stored = np.array(Image.fromarray(image).convert(holds.split()[0]))
+    tile = imagecodecs.jpeg2k_encode(stored, codecformat="j2k", mct="transform" in holds)
+    layout = {"shape": image.shape, "dtype": image.dtype, "tile": (64, 64), "photometric": "rgb"}
+    compression = 33005 if holds == "RGB" else 33003
+    tifffile.imwrite(path := tmp_path / "a.svs", iter([tile]), compression=compression, **layout)
+    assert_close(read(path), image)
+    path.write_bytes(path.read_bytes()[:-30] + bytes(30))
+    assert "ends in zeros" in refusal(path)
+
+
+def test_subsampled_jpeg_tiles_are_ycbcr_though_the_tags_say_rgb(tmp_path):
+    image = ramps(64, 64)
+    jfif = bytes(imagecodecs.jpeg8_encode(image, 98, subsampling="420"))
+    layout = {"shape": image.shape, "dtype": image.dtype, "tile": (64, 64), "compression": "jpeg"}
+    tifffile.imwrite(path := tmp_path / "a.tif", iter([jfif[:2] + jfif[20:]]), **layout)
+    overwrite_tags(path, PhotometricInterpretation=2)
+    assert_close(read(path), image)

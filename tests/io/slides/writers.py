@@ -20,14 +20,16 @@ def dataset(**elements):
     return item
 
 
-def write_dicom(path, image, syntax=uid.ExplicitVRLittleEndian, kept=None, **elements):
-    """Frames of 32 × 32. Other than three channels are optical paths; `kept` makes it sparse."""
+def write_dicom(path, image, syntax=uid.ExplicitVRLittleEndian, kept=None, side=32, **elements):
+    """Square frames. Other than three channels are optical paths; `kept` makes it sparse."""
     height, width, channels = image.shape
     samples = 3 if channels == 3 else 1
-    padded = np.pad(image, ((0, -height % 32), (0, -width % 32), (0, 0)), "edge")
-    grid = itertools.product(range(0, channels, samples), range(0, height, 32), range(0, width, 32))
+    padded = np.pad(image, ((0, -height % side), (0, -width % side), (0, 0)), "edge")
+    grid = itertools.product(
+        range(0, channels, samples), range(0, height, side), range(0, width, side)
+    )
     places = kept or list(grid)
-    frames = [padded[y : y + 32, x : x + 32, c : c + samples].copy() for c, y, x in places]
+    frames = [padded[y : y + side, x : x + side, c : c + samples].copy() for c, y, x in places]
     encode, colours = {
         uid.JPEGBaseline8Bit: (lambda frame: imagecodecs.jpeg8_encode(frame, 98), "YBR_FULL_422"),
         uid.JPEG2000Lossless: (imagecodecs.jpeg2k_encode, "YBR_RCT"),
@@ -40,8 +42,8 @@ def write_dicom(path, image, syntax=uid.ExplicitVRLittleEndian, kept=None, **ele
         DimensionOrganizationType="TILED_SPARSE" if kept else "TILED_FULL",
         TotalPixelMatrixRows=height,
         TotalPixelMatrixColumns=width,
-        Rows=32,
-        Columns=32,
+        Rows=side,
+        Columns=side,
         NumberOfFrames=len(frames),
         SamplesPerPixel=samples,
         PhotometricInterpretation=colours if samples == 3 else "MONOCHROME2",
@@ -74,9 +76,9 @@ def _frame_at(channel, y, x):
     )
 
 
-def write_czi(path, *parts, **metadata):
+def write_czi(path, *parts, compression=None, **metadata):
     """Each part is a pair: RGB or grey pixels, and where they go."""
-    with czi.create_czi(str(path)) as writer:
+    with czi.create_czi(str(path), exist_ok=True, compression_options=compression) as writer:
         for pixels, place in parts:
             writer.write(pixels[..., ::-1].copy(), **place)
         writer.write_metadata(**metadata)

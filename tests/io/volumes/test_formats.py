@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastmargin import InputError
-from fastmargin.io.volumes import open_volume, raw, staging, volume_files
+from fastmargin.io.volumes import copying, open_volume, raw, staging, volume_files
 from tests.io.volumes import writers
 from tests.io.volumes.writers import WRITERS
 
@@ -31,7 +31,8 @@ ALL = slice(None)
 def path(tmp_path, monkeypatch):
     for module in (raw, staging):
         monkeypatch.setattr(module, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(staging, "_TILE", 5)
+    monkeypatch.setattr(copying, "_TILE", 5)
+    monkeypatch.setattr(copying, "_VOXELS_A_THREAD", 500)
     return tmp_path / "volume"
 
 
@@ -359,3 +360,25 @@ def test_a_file_that_changes_once_open_is_an_error(path):
 def test_masked_voxels_are_no_data():
     masked = np.ma.masked_less(VOXELS, 50)
     np.testing.assert_array_equal(read(masked), np.where(VOXELS < 50, np.nan, VOXELS))
+
+
+@pytest.mark.parametrize("name", ["npy", "tiff of ImageJ", "nrrd", "nifti"])
+def test_a_writer_that_stopped_short_of_its_zero_fill_is_an_error(path, name):
+    WRITERS[name](path, VOXELS)
+    data = path.read_bytes()
+    path.write_bytes(data[:-4001] + bytes(4001))
+    with pytest.raises(InputError, match="never written"):
+        read(path)
+
+
+@pytest.mark.parametrize("kept", [slice(2, 8), "fading"])
+def test_a_volume_that_is_padded_or_fades_to_zero_is_whole(path, kept):
+    voxels = np.zeros_like(VOXELS)
+    if kept == "fading":
+        voxels[:8] = VOXELS[:8] * (
+            VOXELS[:8] > np.array([0, 20, 50, 70, 85, 93, 96, 98])[:, None, None]
+        )
+    else:
+        voxels[kept] = VOXELS[kept]
+    writers.npy(path, voxels)
+    np.testing.assert_array_equal(read(path), voxels)

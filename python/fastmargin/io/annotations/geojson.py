@@ -28,9 +28,9 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         case list(members) | {"features": list(members)}:
             for member in members:
                 yield from _features(member)
-        case {"geometry": _}:
+        case {"geometry": _} | {"type": "Feature"}:
             properties = node.get("properties") or {}
-            if properties.get("objectType") != "root":
+            if properties.get("objectType", properties.get("object_type")) != "root":
                 yield node
             yield from _features(properties.get("childObjects", []))
         case {"type": str(), "coordinates": _} | {"geometries": _}:

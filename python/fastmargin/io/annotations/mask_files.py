@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL.PngImagePlugin import PngImageFile
 
 from fastmargin.errors import InputError
-from fastmargin.io.common.tiff_log import logged_damage_raised
+from fastmargin.io.common.tiff_damage import check_complete, logged_damage_raised
 from fastmargin.io.slides.formats import format_of, open_raster, tiff_metadata
 from fastmargin.io.slides.raster import RGB, check_size
 
@@ -76,6 +76,7 @@ def _tiff_values(path: Path) -> Values | None:
         ):
             return None
         check_size(page.imagelength, page.imagewidth)
+        check_complete(page, "the mask")
         return series.asarray()
 
 

@@ -16,6 +16,7 @@ from fastmargin.io.spellings import Spellings
 
 # A hand strays a little over the edge. Outlines of another image, or at another scale, go far.
 _OVERHANG = 0.1
+_FARTHEST = 1e12  # in pixels; products of coordinates must not overflow
 _PIECE_VERTICES = 128
 _PIECE_SIDE = 4.0  # in pixels: vertices that crowd closer are not parted by cutting
 
@@ -33,8 +34,8 @@ def enclosed(ring: ArrayLike) -> Any:
     points = np.asarray(ring, np.float64)
     if len(points) < 3:
         return shapely.Polygon()
-    if not np.isfinite(points).all():
-        raise InputError("a coordinate is not a finite number")
+    if not (np.abs(points) < _FARTHEST).all():
+        raise InputError("a coordinate is not a finite number, or is far beyond any image")
     polygon = shapely.polygons(points[:, :2])
     if polygon.is_valid:
         return polygon

@@ -11,6 +11,7 @@ from fastmargin.io.slides.raster import Pixels
 # An Adobe segment, which says that the components are RGB. A decoder otherwise assumes YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _CODESTREAM, _CODING_STYLE, _COLOUR_TRANSFORM_AT = b"\xff\x4f\xff\x51", 0xFF52, 8
+_END = b"\xff\xd9"
 _COMPONENTS, _THREE_WHOLE_BYTES = slice(40, 51), b"\x00\x03" + b"\x07\x01\x01" * 3
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 
@@ -40,9 +41,11 @@ def decode_jpeg(
 
 
 def decode_jpeg2000(data: bytes, *, stored_as_ycbcr: bool) -> Pixels:
-    """Aperio's scanners, and DICOM made from their files, hold YCbCr that only the file states."""
+    """Aperio's files, and DICOM made from them, hold YCbCr that the tile itself does not state."""
     import imagecodecs
 
+    if data.endswith(bytes(4)) and not data.rstrip(b"\0").endswith(_END):  # which would decode
+        raise damaged("a tile ends in zeros")
     pixels = np.atleast_3d(imagecodecs.jpeg2k_decode(data))
     return ycbcr_to_rgb(pixels) if stored_as_ycbcr and _is_decoded_as_stored(data) else pixels
 

@@ -19,8 +19,9 @@ from fastmargin.io.slides.raster import Tile
 _PAGE_BYTES, _DARK_BYTES = 4096, 4  # the last few that were written may be 0 too
 _PIECE_BYTES = 2**16
 _SAMPLED_ROWS = 64
-_CUT_SHARE = 1 / 4  # of the widest row
-_STRAIGHT_SHARE = 1 / 8  # of the rows
+_CUT_SHARE = 1 / 2  # of the widest row; the edge of a scan may shave a specimen
+_LEAST_CUT_SHARE = 1 / 16  # of the width
+_STRAIGHT_SHARE = 1 / 4  # of the rows
 
 Lit: TypeAlias = Callable[[int], NDArray[np.intp]]  # a row's columns that are not black
 
@@ -46,7 +47,8 @@ def ends_in_zero_fill(file: BinaryIO, tiles: Sequence[Tile], height: int, width:
     steps = (y, y + 1) if last.width >= width else (last.y, last.y + last.height)
     cut = sum(max(0, len(lit(at - 1)) - len(lit(at))) for at in steps if 0 < at < height)
     rows = [row for row in (*range(0, y, y // _SAMPLED_ROWS + 1), y) if len(lit(row))]
-    if not rows or cut < _CUT_SHARE * max(len(lit(row)) for row in rows):
+    widest = max((len(lit(row)) for row in rows), default=width)
+    if cut < max(_CUT_SHARE * widest, _LEAST_CUT_SHARE * width):
         return False
     return not (_has_straight_side(lit, rows, width) or _starts_as_abruptly(lit, rows[0], cut))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import os
@@ -24,6 +25,7 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 Record: TypeAlias = tuple[int, list[str]]  # a line's number and its cells
 
 
+@functools.lru_cache(1024)
 def column_name(heading: str) -> str:
     """`Pixel size (µm)` is `pixel_size_um`."""
     text = unicodedata.normalize("NFKC", heading).casefold().replace("μ", "u")
@@ -46,26 +48,28 @@ def read_table(
     names, wanted = found.names, [*required, *optional]
     if repeated := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"{table}: two columns are named {repeated[0]!r}")
-    rows = []
+    blank, last = dict.fromkeys([*names, *wanted], ""), list(required)[-1]
+    rows = {}
     for line, cells in found.records:
-        named = dict.fromkeys([*names, *wanted], "") | dict(zip(names, cells, strict=False))
+        if len(cells) > len(names) and found.separator and any(cells[len(names) :]):
+            cause = "more cells than the header has; quote a cell that holds the separator"
+            raise Row(table, f"line {line}", {}).error(cause)
+        named = blank.copy()
+        named.update(zip(names, cells, strict=False))
         named.pop("", None)
-        row = Row(table, f"{found.place} {line}", named, found.decimal_mark)
-        if found.separator and any(cells[len(names) :]):
-            raise row.error("more cells than the header has; quote a cell that holds the separator")
         # Where tables were joined, the header comes again.
-        if not all(column_name(row.cells[name]) == name for name in required):
-            rows.append(row)
-    return rows
+        if column_name(named[last]) != last or any(column_name(named[n]) != n for n in required):
+            rows[f"{found.place} {line}"] = named
+    mark = _decimal_mark(rows.values(), found.separator) if found.separator else "."
+    return [Row(table, place, named, mark) for place, named in rows.items()]
 
 
 @dataclass(frozen=True)
 class _Body:
     names: list[str]
-    records: list[Record]
+    records: Iterable[Record]
     place: str = "line"
     separator: str = ""
-    decimal_mark: str = "."
 
 
 def _bytes(table: Path) -> bytes:
@@ -116,13 +120,16 @@ def _from_text(table: Path, data: bytes, required: Collection[str]) -> _Body | N
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{table}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+    if "\0" in text:
+        raise InputError(
+            f"{table}: cut short by a crash, or not UTF-8 text; save it as 'CSV UTF-8'"
+        )
     readings = {each: _filled(_records(table, text, each)) for each in _SEPARATORS}
     headers = {each: _header(records, required) for each, records in readings.items()}
     separator = max(headers, key=lambda each: len(headers[each]))
     if not headers[separator]:
         return None
-    records = list(readings[separator])
-    return _Body(headers[separator], records, "line", separator, _decimal_mark(records, separator))
+    return _Body(headers[separator], readings[separator], "line", separator)
 
 
 def _records(table: Path, text: str, separator: str) -> Iterator[Record]:
@@ -139,8 +146,8 @@ def _records(table: Path, text: str, separator: str) -> Iterator[Record]:
         raise Row(table, f"line {line}", {}).error(cause) from error
 
 
-def _decimal_mark(records: list[Record], separator: str) -> str:
-    marks = decimal_marks(cell for _, cells in records for cell in cells)
+def _decimal_mark(rows: Iterable[dict[str, str]], separator: str) -> str:
+    marks = decimal_marks(set(itertools.chain.from_iterable(map(dict.values, rows))))
     if not marks and separator != ";":
         return "."
     return marks.pop() if len(marks) == 1 else ""

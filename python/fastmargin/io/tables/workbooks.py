@@ -1,7 +1,7 @@
 """The cells of an xlsx workbook, as text."""
 
 import contextlib
-import warnings
+import itertools
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +10,11 @@ from typing import Any
 import openpyxl
 
 from fastmargin.errors import InputError
+from fastmargin.io.common.quiet import without_warnings
 
 MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_CELLS = 50_000_000  # in a sheet, with the empty ones before and between them
+_EMPTY_ROW_CELLS = 40  # so that rows end about where a spreadsheet's do
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
@@ -20,38 +23,53 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"a workbook may unpack to at most {MAX_UNPACKED_BYTES >> 20} MiB")
-        with _workbook(path, data_only=True) as values, _workbook(path, data_only=False) as typed:
-            return {
-                sheet.title: list(_rows(sheet, typed[sheet.title]))
-                for sheet in values.worksheets
-                if sheet.sheet_state == "visible"
-            }
+        return _sheets(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # openpyxl raises every kind of exception on damaged data
         raise InputError(
-            f"{path}: damaged, or not an xlsx workbook ({error}); save it as xlsx or 'CSV UTF-8'"
+            f"{path}: damaged, or not an xlsx workbook; save it as xlsx or 'CSV UTF-8'"
         ) from error
+
+
+def _sheets(path: Path) -> dict[str, list[list[str]]]:
+    """openpyxl gives either formulas or their values, so a sheet that has any is read twice."""
+    sheets: dict[str, list[list[str]]] = {}
+    formulas: dict[str, dict[int, list[Any]]] = {}
+    with _workbook(path, data_only=False) as book:
+        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+            rows = sheets[sheet.title] = []
+            for y, cells in enumerate(_rows(sheet)):
+                rows.append([_text(cell.value) for cell in cells])
+                if found := [cell for cell in cells if cell.data_type == "f"]:
+                    formulas.setdefault(sheet.title, {})[y] = found
+    for title, by_row in formulas.items():
+        with _workbook(path, data_only=True) as book:
+            for y, cells in enumerate(itertools.islice(_rows(book[title]), max(by_row) + 1)):
+                for formula in by_row.get(y, ()):
+                    saved = cells[formula.column - 1]
+                    if saved.value is None and saved.data_type == "n":
+                        raise InputError(
+                            f"the formula in {title}!{formula.coordinate} has no saved value; "
+                            "open the workbook in a spreadsheet program and save it"
+                        )
+                    sheets[title][y][formula.column - 1] = _text(saved.value)
+    return sheets
 
 
 @contextlib.contextmanager
 def _workbook(path: Path, *, data_only: bool) -> Iterator[Any]:
-    # Its warnings are of styles and extensions that would be lost in saving.
-    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+    with without_warnings(), path.open("rb") as file:
         yield openpyxl.load_workbook(file, read_only=True, data_only=data_only, keep_links=False)
 
 
-def _rows(values: Any, typed: Any) -> Iterator[list[str]]:
-    for sheet in (values, typed):
-        sheet.reset_dimensions()  # some writers state a size that leaves rows out
-    for cells, entries in zip(values.iter_rows(), typed.iter_rows(), strict=True):
-        for cell, entry in zip(cells, entries, strict=True):
-            if entry.data_type == "f" and cell.value is None and cell.data_type == "n":
-                raise InputError(
-                    f"the formula in {values.title}!{entry.coordinate} has no saved value; "
-                    "open the workbook in a spreadsheet program and save it"
-                )
-        yield [_text(cell.value) for cell in cells]
+def _rows(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()  # some writers state a size that leaves rows out
+    count = 0
+    for cells in sheet.iter_rows():
+        if (count := count + (len(cells) or _EMPTY_ROW_CELLS)) > MAX_CELLS:
+            raise InputError(f"a sheet may span at most {MAX_CELLS:,} cells")
+        yield cells
 
 
 def _text(value: object) -> str:

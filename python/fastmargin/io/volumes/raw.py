@@ -1,8 +1,9 @@
 """An array that lies in a file as it would in memory."""
 
+import bisect
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fastmargin.io.unfinished import has_unwritten_space
 from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, three_axes
 
+_ABRUPT_SHARE = 1 / 8  # of a plane's voxels
 _MOST_WINDOWS = 256  # each holds a file descriptor, and a caller may keep them all
 
 
@@ -32,11 +34,6 @@ def raw_array(path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any
     end = offset + shape[0] * plane_bytes
     if (missing := end - path.stat().st_size) > 0:
         raise damaged(f"{missing:,} bytes are missing")
-    if has_unwritten_space(path, offset, end):
-        raise InputError(
-            "part of the file was never written, so its writer has crashed or is still at work; "
-            "if that part is meant to be zeros, save the volume compressed"
-        )
 
     def planes(first: int, last: int) -> Voxels:
         window = mapped(path, offset + first * plane_bytes, offset + last * plane_bytes)
@@ -53,4 +50,26 @@ def raw_array(path: Path, offset: int, shape: Sequence[int], dtype: np.dtype[Any
             voxels[top - first :][:step] = planes(top, min(top + step, last))[:, box[1], box[2]]
         return voxels
 
-    return Stored(shape, dtype, read, grain=(1, 1, shape[2]))
+    stored = Stored(shape, dtype, read, grain=(1, 1, shape[2]))
+    if has_unwritten_space(path, offset, end) or _ends_in_zero_fill(planes, shape[0]):
+        raise InputError(
+            "part of the file was never written, so its writer has crashed or is still at work; "
+            "if that part is meant to be zeros, save the volume compressed"
+        )
+    return stored
+
+
+def _ends_in_zero_fill(planes: Callable[[int, int], Voxels], count: int) -> bool:
+    """Whether data stops abruptly before the last plane, with no padding at the first.
+
+    A signal that is clipped to 0 fades with depth.
+    """
+
+    def is_blank(index: int) -> bool:
+        return not planes(index, index + 1).view(np.uint8).any()
+
+    if count == 1 or not is_blank(count - 1) or is_blank(0):
+        return False
+    whole = max(0, bisect.bisect_left(range(count), True, key=is_blank) - 2)  # the next may be cut
+    plane = planes(whole, whole + 1)
+    return bool(np.count_nonzero(plane) >= _ABRUPT_SHARE * plane.size)

@@ -10,8 +10,9 @@ from fastmargin.io.unfinished import check_unchanged
 from fastmargin.io.volumes import formats
 from fastmargin.io.volumes.base import Slab, Volume
 from fastmargin.io.volumes.boxes import Box, extent
+from fastmargin.io.volumes.copying import contiguous
 from fastmargin.io.volumes.options import Options, settled
-from fastmargin.io.volumes.staging import Staged, contiguous
+from fastmargin.io.volumes.staging import Staged
 from fastmargin.io.volumes.stored import Stored, Voxels
 
 _THIN_GRAIN = 4  # in B-scans: a slab then reads little more than it needs
@@ -19,7 +20,7 @@ _THIN_GRAIN = 4  # in B-scans: a slab then reads little more than it needs
 
 class StoredVolume(Volume):
     def __init__(self, stored: Stored, options: Options) -> None:
-        self._stored = stored
+        self._stored, self._threads = stored, options.threads
         self._axes, self.voxel_um, self.scale = settled(stored, options)
         self._order = [self._axes.index(axis) for axis in "yxz"]
         y, x, z = (stored.shape[axis] for axis in self._order)
@@ -32,7 +33,7 @@ class StoredVolume(Volume):
         voxels = self._read_box(tuple(parts[axis] for axis in self._axes)).transpose(self._order)
         has_whole_lines = voxels.flags.aligned and voxels.strides[2] == voxels.itemsize
         if voxels.dtype != np.float32 or not has_whole_lines:
-            voxels = contiguous(voxels, np.float32)
+            voxels = contiguous(voxels, np.float32, self._threads)
         return self._stored.rescale(voxels) if self._stored.rescale else voxels
 
     def _read_box(self, box: Box) -> Voxels:

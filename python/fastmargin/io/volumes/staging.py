@@ -9,9 +9,8 @@ import numpy as np
 
 from fastmargin.errors import InputError
 from fastmargin.io.volumes.boxes import Box, all_of, cells, extent, overlap, within
+from fastmargin.io.volumes.copying import contiguous
 from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels
-
-_TILE = 128
 
 
 class Staged:
@@ -65,15 +64,3 @@ def _blocks(stored: Stored) -> Iterator[Box]:
         block[axis] = min(block[axis] * max(1, fits), stored.shape[axis])
     whole = all_of(stored.shape)
     return (overlap(cell, whole) for cell in cells(block, whole))
-
-
-def contiguous(voxels: Voxels, dtype: np.typing.DTypeLike) -> Voxels:
-    """In C order. NumPy would transpose a line at a time, and miss the cache at every voxel."""
-    strides = np.where(np.equal(voxels.shape, 1), np.inf, np.abs(voxels.strides))
-    if (fastest := int(strides.argmin())) == 2:
-        return np.require(voxels, dtype, ["C", "A"])
-    result, tile = np.empty(voxels.shape, dtype), [4, 4, _TILE]
-    tile[fastest] = _TILE
-    for box in cells(tile, all_of(voxels.shape)):
-        result[box] = voxels[box]
-    return result

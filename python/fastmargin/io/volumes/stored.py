@@ -1,10 +1,9 @@
 """What each format's reader says about a file."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,6 @@ BLOCK_BYTES = 32 * 2**20  # held or mapped at a time, beside the slab itself
 _MOST_LISTED = 12
 
 Voxels: TypeAlias = NDArray[Any]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,6 @@ class Stored:
             raise InputError("the values are complex; save their squared magnitude")
         if self.dtype.kind not in "iuf":
             raise InputError(f"the values are {self.dtype}, not numbers")
-
-
-def on_threads(work: Callable[[T], None], jobs: Iterable[T], threads: int) -> None:
-    with ThreadPoolExecutor(threads, "fastmargin-decode") as pool:  # which starts them at need
-        list((pool.map if threads > 1 else map)(work, jobs))
 
 
 def kept_axes(shape: Sequence[int]) -> list[int]:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
 from fastmargin.io.slides import pixel_size
 from fastmargin.io.slides.base import Threads
-from fastmargin.io.slides.channels import copy_channels
+from fastmargin.io.slides.channels import copy_channels, picked
 from fastmargin.io.slides.raster import GREY, RGB, Picks, Raster, Rows, several_images
 
 with needs_extra("czi", "reading CZI"):
@@ -20,6 +21,7 @@ with needs_extra("czi", "reading CZI"):
 
 _DTYPES = {"Gray8": "uint8", "Gray16": "uint16", "Bgr24": "uint8", "Bgr48": "uint16"}
 _AXIS_NAMES = {"Z": "z planes", "T": "time points"}
+_ZSTD1 = 6
 _CACHE_BYTES = 256 << 20  # camera frames span several bands, and should be decoded once
 
 
@@ -36,10 +38,12 @@ def open_raster(path: Path) -> Iterator[Raster]:
         def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
             for top, bottom in itertools.pairwise(edges):
                 region = (box.x, box.y + top, box.w, bottom - top)
+                if is_colour:
+                    yield picked(reader.read(region, {"C": 0})[..., ::-1], picks)
+                    continue
                 band = np.zeros((bottom - top, box.w, len(picks)), dtype)
-                for channel in {0} if is_colour else {pick for pick in picks if pick is not None}:
-                    stored = reader.read(region, {"C": channel})  # BGR, or one grey channel
-                    copy_channels(stored[..., ::-1], band, picks, channel)
+                for channel in {pick for pick in picks if pick is not None}:
+                    copy_channels(reader.read(region, {"C": channel}), band, picks, channel)
                 yield band
 
         yield Raster(
@@ -68,7 +72,21 @@ def _pixel_type(reader: czi.CziReader) -> str:
         )
     if len(kinds) > 1 and kinds[0].startswith("Bgr"):
         raise several_images(f"{len(kinds)} colour images")
+    if kinds[0] == "Bgr48" and _ZSTD1 in _compressions(reader):
+        # Where high and low bytes are packed apart, pylibCZIrw 6.1 returns uninitialized memory.
+        raise InputError("unsupported CZI encoding (16-bit colour in zstd1); save it uncompressed")
     return kinds[0]
+
+
+def _compressions(reader: czi.CziReader) -> set[int]:
+    found: set[int] = set()
+
+    def note(index: int, subblock: Any) -> bool:
+        found.add(subblock.compressionModeRaw)
+        return True
+
+    reader.enumerate_subblocks(note)
+    return found
 
 
 def _channel_names(metadata: ElementTree.Element, count: int) -> tuple[str, ...]:

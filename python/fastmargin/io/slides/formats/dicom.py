@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
+from fastmargin.io.common.quiet import without_warnings
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
 from fastmargin.io.slides.codecs import decode_jpeg, decode_jpeg2000
@@ -44,24 +45,30 @@ _COLOURS = {
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
     with path.open("rb") as file:
-        header = dcmread(file, stop_before_pixels=True)
-        if file.read(4) != _PIXEL_DATA_TAG:
-            raise damaged("it holds no pixels")
-        _check_supported(header)
-        shape = int(header.TotalPixelMatrixRows), int(header.TotalPixelMatrixColumns)
-        check_size(*shape)
-        dtype = np.dtype(f"{'i' if header.PixelRepresentation else 'u'}{header.BitsAllocated // 8}")
-        syntax = header.file_meta.TransferSyntaxUID
-        decode = functools.partial(_decode, syntax, header.PhotometricInterpretation, dtype)
-        tiles = list(_tiles(header, _extents(header, file)))
-        yield Raster(
-            *shape,
-            dtype=dtype,
-            channels=_channel_names(header),
-            rows=Mosaic(file, shape, dtype, tiles, decode).rows,
-            uncompressed=() if syntax.is_encapsulated else tiles,
-            pixel_size_um=_pixel_size_um(header),
-        )
+        with without_warnings():
+            raster = _raster(file)
+        yield raster
+
+
+def _raster(file: BinaryIO) -> Raster:
+    header = dcmread(file, stop_before_pixels=True)
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax in _COLOURS and file.read(4) != _PIXEL_DATA_TAG:
+        raise damaged("it holds no pixels")
+    _check_supported(header)
+    shape = int(header.TotalPixelMatrixRows), int(header.TotalPixelMatrixColumns)
+    check_size(*shape)
+    dtype = np.dtype(f"{'i' if header.PixelRepresentation else 'u'}{header.BitsAllocated // 8}")
+    decode = functools.partial(_decode, syntax, header.PhotometricInterpretation, dtype)
+    tiles = list(_tiles(header, _extents(header, file)))
+    return Raster(
+        *shape,
+        dtype=dtype,
+        channels=_channel_names(header),
+        rows=Mosaic(file, shape, dtype, tiles, decode).rows,
+        uncompressed=() if syntax.is_encapsulated else tiles,
+        pixel_size_um=_pixel_size_um(header),
+    )
 
 
 def _check_supported(header: Dataset) -> None:

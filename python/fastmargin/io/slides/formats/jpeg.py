@@ -25,7 +25,7 @@ from fastmargin.io.slides.raster import Picks, Pixels, Raster, Rows
 
 _FEW_PIXELS = 4_000_000  # decoded before another thread would be of use
 _LAG_ROWS = 32  # the decoder writes up to two rows of blocks at a time
-_MARK = bytes.fromhex("ff0000 00ff00 0000ff 01fe03 fd05fb 07f909")
+_MARK = bytes.fromhex("01fe03 fd05fb")  # pixels that match it by chance only delay their band
 _POLL_S = 0.002
 
 

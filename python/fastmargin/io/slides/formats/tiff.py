@@ -13,7 +13,7 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
-from fastmargin.io.common.tiff_log import logged_damage_raised
+from fastmargin.io.common.tiff_damage import logged_damage_raised
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides.base import Threads
 from fastmargin.io.slides.channels import copy_channels
@@ -23,6 +23,7 @@ from fastmargin.io.slides.mosaic import Mosaic
 from fastmargin.io.slides.raster import Picks, Pixels, Raster, ReadRows, Rows, Tile, check_size
 
 _PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+_JPEG_2000 = (33003, 33004, 33005, 34712)  # Compression
 _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # ReferenceBlackWhite
 
 
@@ -156,8 +157,9 @@ def _decode(page: TiffPage, data: bytes, tile: Tile) -> Pixels:
     if _is_jpeg(page) and page.bitspersample == 8 and samples in (1, 3):
         stored_as_rgb = page.photometric == PHOTOMETRIC.RGB
         pixels = decode_jpeg(_whole_jpeg(page, data), samples, stored_as_rgb=stored_as_rgb)
-    elif page.compression == COMPRESSION.APERIO_JP2000_YCBC:  # whose tags say RGB
-        pixels = decode_jpeg2000(data, stored_as_ycbcr=True)
+    elif page.compression in _JPEG_2000:
+        is_ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC  # though its tags say RGB
+        pixels = decode_jpeg2000(data, stored_as_ycbcr=is_ycbcr)
     else:
         with logged_damage_raised():
             pixels = np.asarray(page.decode(data, tile.number, jpegtables=page.jpegtables)[0])[0]

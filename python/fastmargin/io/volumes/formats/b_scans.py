@@ -1,5 +1,6 @@
 """A folder with a TIFF for each plane, in the order of their numbers."""
 
+import functools
 import itertools
 import re
 from pathlib import Path
@@ -9,10 +10,11 @@ import numpy as np
 from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file
 from fastmargin.io.paths import files_of
-from fastmargin.io.volumes.boxes import Box, extent
+from fastmargin.io.volumes.boxes import all_of
+from fastmargin.io.volumes.copying import stacked
 from fastmargin.io.volumes.formats import tiff
 from fastmargin.io.volumes.options import Options
-from fastmargin.io.volumes.stored import Stored, Voxels, on_threads, sizes, three_axes
+from fastmargin.io.volumes.stored import Stored, Voxels, sizes, three_axes
 
 
 def b_scan_files(folder: Path) -> list[Path]:
@@ -35,20 +37,15 @@ def open_stored(path: Path, options: Options) -> Stored:
                 )
 
     dtype = np.dtype(np.float32) if any(plane.rescale for plane in planes) else planes[0].dtype
-
-    def read(box: Box) -> Voxels:
-        voxels = np.empty(extent(box), dtype)
-
-        def decode(index: int) -> None:
-            file, plane = files[box[0].start + index], planes[box[0].start + index]
-            with naming_the_file(file.name):
-                values = plane.read((slice(0, 1), *box[1:]))[0]
-            voxels[index] = plane.rescale(values) if plane.rescale else values
-
-        on_threads(decode, range(len(voxels)), options.threads)
-        return voxels
-
     shape = three_axes((len(files), *planes[0].shape[1:]))
+
+    def values_of(index: int) -> Voxels:
+        plane = planes[index]
+        with naming_the_file(files[index].name):
+            values: Voxels = plane.read(all_of(plane.shape))[0]
+        return plane.rescale(values) if plane.rescale else values
+
+    read = functools.partial(stacked, values_of, dtype=dtype, options=options)
     return Stored(shape, dtype, read, (1, *shape[1:]))
 
 

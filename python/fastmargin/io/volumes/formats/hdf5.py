@@ -12,16 +12,10 @@ from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
 from fastmargin.io.volumes.base import Shape
 from fastmargin.io.volumes.boxes import Box, cells, extent, overlap, within
+from fastmargin.io.volumes.copying import on_threads
 from fastmargin.io.volumes.options import Options
 from fastmargin.io.volumes.raw import raw_array
-from fastmargin.io.volumes.stored import (
-    Stored,
-    Voxels,
-    choose_dataset,
-    kept_axes,
-    on_threads,
-    three_axes,
-)
+from fastmargin.io.volumes.stored import Stored, Voxels, choose_dataset, kept_axes, three_axes
 
 with needs_extra("oct", "reading HDF5"):
     import h5py

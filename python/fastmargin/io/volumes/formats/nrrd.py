@@ -13,6 +13,7 @@ import numpy as np
 
 from fastmargin._extras import needs_extra
 from fastmargin.errors import InputError
+from fastmargin.io.common.quiet import without_warnings
 from fastmargin.io.common.units import um_per
 from fastmargin.io.failures import damaged
 from fastmargin.io.paths import find_path
@@ -58,7 +59,7 @@ def data_file(path: Path) -> Path:
 
 def _header(path: Path) -> tuple[dict[str, Any], int]:
     """Its fields, which may be spelt with a space or without, and where it ends."""
-    with path.open("rb") as file:
+    with without_warnings(), path.open("rb") as file:
         fields = nrrd.read_header(file)
         return {name.replace(" ", ""): value for name, value in fields.items()}, file.tell()
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,9 +10,10 @@ import numpy as np
 from tifffile import PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
-from fastmargin.io.common.tiff_log import logged_damage_raised
+from fastmargin.io.common.tiff_damage import check_complete, logged_damage_raised
 from fastmargin.io.failures import damaged
-from fastmargin.io.volumes.boxes import Box, extent
+from fastmargin.io.volumes.boxes import Box
+from fastmargin.io.volumes.copying import stacked
 from fastmargin.io.volumes.formats.tiff_dialects import stated
 from fastmargin.io.volumes.options import Options
 from fastmargin.io.volumes.raw import raw_array
@@ -22,7 +22,6 @@ from fastmargin.io.volumes.stored import (
     Voxels,
     choose_dataset,
     kept_axes,
-    on_threads,
     several_arrays,
     three_axes,
 )
@@ -45,7 +44,7 @@ def open_stored(path: Path, options: Options) -> Stored:
         if len(stack) == 1 and (offset := stack[0].dataoffset):
             stored = raw_array(path, offset, shape, dtype.newbyteorder(tiff.byteorder))
         else:
-            read = functools.partial(_read, list(_whole_pages(stack, count)), options.threads)
+            read = functools.partial(_read, list(_whole_pages(stack, count)), options)
             stored = Stored(shape, dtype, read, (1, *shape[1:]))
         return dataclasses.replace(stored, **stated(tiff, stack[0]))
 
@@ -65,31 +64,23 @@ def _stack(tiff: TiffFile, dataset: str | None) -> list[TiffPageSeries]:
 
 
 def _whole_pages(stack: list[TiffPageSeries], count: int) -> Iterator[TiffPage | TiffFrame]:
-    """tifffile reads what is missing as zeros."""
     tiff = stack[0].keyframe.parent
     if sum(map(len, stack)) != count:
         raise InputError("unsupported TIFF layout; save one plane to a page")
     for number, page in enumerate(page for series in stack for page in series):
         if page is None or page.parent is not tiff:
             raise InputError(f"page {number} is missing, or is kept in another file")
-        starts, sizes = np.array(page.dataoffsets), np.array(page.databytecounts)
-        is_listed = len(starts) == len(sizes) == math.prod(page.chunked)
-        is_written = is_listed and starts.all() and sizes.all()
-        if not is_written or max(starts + sizes) > tiff.filehandle.size:
-            raise damaged(f"page {number} is incomplete")
+        check_complete(page, f"page {number}")
         yield page
 
 
-def _read(pages: Sequence[TiffPage | TiffFrame], threads: int, box: Box) -> Voxels:
-    voxels, file = np.empty(extent(box), pages[0].dtype), pages[0].parent.filehandle
-
-    def decode(index: int) -> None:
+def _read(pages: Sequence[TiffPage | TiffFrame], options: Options, box: Box) -> Voxels:
+    def decode(index: int) -> Voxels:
         with logged_damage_raised():
-            plane = pages[box[0].start + index].asarray(squeeze=False, maxworkers=1)
-        voxels[index] = plane[0, 0, *box[1:], 0]
+            return pages[index].asarray(squeeze=False, maxworkers=1)[0, 0, ..., 0]
 
+    file = pages[0].parent.filehandle
     file.open()
     file.set_lock(True)
     with contextlib.closing(file):
-        on_threads(decode, range(len(voxels)), min(threads, len(voxels)))
-    return voxels
+        return stacked(decode, box, np.dtype(pages[0].dtype), options)

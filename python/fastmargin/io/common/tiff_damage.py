@@ -1,14 +1,17 @@
-"""tifffile logs damage and carries on with what is left. Here that is an error.
+"""tifffile logs damage and carries on, and reads what is missing as zeros. Here both are errors.
 
-A filter or a handler would miss it wherever the host program has silenced logging, so the logger's
+A filter or a handler would miss the log wherever the host program has silenced it, so the logger's
 own methods are wrapped. Outside our calls they do what they did.
 """
 
 import contextlib
 import logging
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any
+
+from tifffile import TiffFrame, TiffPage
 
 from fastmargin.io.failures import damaged
 
@@ -25,6 +28,16 @@ def logged_damage_raised() -> Iterator[None]:
         _this_thread.errors = None
     if errors:
         raise damaged(errors[0])
+
+
+def check_complete(page: TiffPage | TiffFrame, title: str) -> None:
+    starts, sizes = page.dataoffsets, page.databytecounts
+    is_listed = len(starts) == len(sizes) == math.prod(page.chunked) and all(starts) and all(sizes)
+    if (
+        not is_listed
+        or max(map(sum, zip(starts, sizes, strict=True))) > page.parent.filehandle.size
+    ):
+        raise damaged(f"{title} is incomplete")
 
 
 def _intercept(logger: logging.Logger, level: str) -> None:
