@@ -136,7 +136,7 @@ def one_channel(path, channel=None):
 
 def test_one_channel_of_several_must_be_chosen(stack):
     np.testing.assert_array_equal(one_channel(stack, "eosin"), STACK[..., 1:2])
-    with pytest.raises(InputError, match=r"1 \(Eosin\).*--channel$"):
+    with pytest.raises(InputError, match=r"1 \(Eosin\).*--channels$"):
         one_channel(stack)
 
 
