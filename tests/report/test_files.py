@@ -16,7 +16,9 @@ from PIL import Image, ImageColor
 
 import fastmargin as fm
 from fastmargin.duv import Settings
-from fastmargin.report import exports, marks, pictures, wording
+from fastmargin.report import pictures
+from fastmargin.report.duv import exports, wording
+from fastmargin.report.wording import TONES, headline
 from tests.results import result_of
 
 FILES = {"report.html", "overlay.png", "patches.csv", "objects.geojson", "result.json"}
@@ -42,9 +44,11 @@ def test_every_verdict_gets_all_its_files(tmp_path, drawing):
     assert {file.name for file in folder.glob("[!.]*")} == FILES
     assert json.loads((folder / "result.json").read_text()) == result.to_dict()
     assert len(rows_of((folder / "patches.csv").read_bytes())) == len(result.patches)
-    assert f"<h1>{wording.headline(result)}</h1>" in (folder / "report.html").read_text()
+    assert (
+        f"<h1>{headline(result.label, result.reason)}</h1>" in (folder / "report.html").read_text()
+    )
     banner = Image.open(folder / "overlay.png").getpixel((2, 2))
-    assert banner == ImageColor.getrgb(marks.VERDICT_COLOURS[result.label])
+    assert banner == ImageColor.getrgb(TONES[result.label])
 
 
 def test_the_table_holds_each_patch_and_its_focus():
@@ -68,7 +72,7 @@ def test_a_name_is_never_a_formula(name, separator):
 @given(st.lists(st.text("Mb.", min_size=6, max_size=6), min_size=1, max_size=6))
 def test_geojson_shapes_are_valid_and_cover_exactly_their_patches(rows):
     result = result_of(" ".join(rows))
-    features = json.loads(exports.qupath_geojson(result))["features"]
+    features = json.loads(exports.objects_geojson(result))["features"]
     shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
     kinds = [feature["properties"]["objectType"] for feature in features]
     assert kinds == ["annotation"] * len(result.foci) + ["tile"] * len(result.patches)

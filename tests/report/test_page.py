@@ -76,7 +76,7 @@ def test_the_verdict_score_foci_and_notices_are_on_the_first_screen(show):
         assert box["y"] + box["height"] < 800, text
     widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
     assert widths == [400, 400]
-    assert "densenet169.tv_in1k" in page.inner_text(".provenance")
+    assert "densenet169.tv_in1k" in page.inner_text(".facts")
 
 
 def test_the_name_stays_text(show):

@@ -1,24 +1,10 @@
-"""Text, pictures, pages and tables from results."""
+"""Text, pictures, pages and tables from results.
 
-from typing import TYPE_CHECKING
+The modules here are the frame that all pipelines share. Each pipeline's package has `wording.py`
+(`summarize`), `files.py` (`write_report`) and `evaluation.py` (`write_evaluation`), and its pages
+are in the folder of its name under `templates`. The functions named here are DUV's.
+"""
 
-from fastmargin._lazy import lazy_names
+import lazy_loader
 
-if TYPE_CHECKING:
-    from fastmargin.report import confocal, dce, her2, oct
-    from fastmargin.report.evaluation_files import write_evaluation
-    from fastmargin.report.files import write_report
-    from fastmargin.report.wording import summarize
-else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        confocal=None,
-        dce=None,
-        her2=None,
-        oct=None,
-        write_evaluation="evaluation_files",
-        write_report="files",
-        summarize="wording",
-    )
-
-__all__ = ["confocal", "dce", "her2", "oct", "summarize", "write_evaluation", "write_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

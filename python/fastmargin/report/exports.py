@@ -1,37 +1,44 @@
-"""A result for other programs: JSON, a table of patches, and GeoJSON for QuPath."""
+"""Files for other programs: JSON, tables for a spreadsheet, and GeoJSON for QuPath."""
 
 import csv
-import dataclasses
 import io
+import itertools
 import json
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import shapely
-from PIL import ImageColor
+from fastmargin.report.wording import printable
 
-from fastmargin.duv.result import Result
-from fastmargin.report import marks
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-
-def result_json(result: Result) -> bytes:
-    return json.dumps(result.to_dict(), allow_nan=False).encode() + b"\n"
+_ENCODING = "utf-8-sig"  # without the mark, Excel misreads accents
+_ROWS_AT_ONCE = 20_000
+_FEATURES_AT_ONCE = 32  # so few that they are freed before the garbage collector sees them
 
 
-def patches_csv(result: Result, name: str) -> bytes:
-    patches = result.patches
-    columns = {f.name: getattr(patches, f.name) for f in dataclasses.fields(patches)}
-    columns = {key: v.astype(int) if v.dtype == bool else v for key, v in columns.items()}
-    columns["focus"] = np.full(len(patches), "", object)
-    for number, focus in enumerate(result.foci, 1):
-        columns["focus"][list(focus.patches)] = number
+def json_file(found: Mapping[str, Any]) -> bytes:
+    return json.dumps(found, allow_nan=False).encode() + b"\n"
 
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(["slide", *columns, "synthetic"])
-    slide, synthetic = spreadsheet_text(name), int(result.provenance.synthetic)
-    writer.writerows([slide, *row, synthetic] for row in zip(*columns.values(), strict=True))
-    return file.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads accents
+
+def table_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> bytes:
+    """`columns` is the header of a table that may have no rows. NaN is an empty cell."""
+    writer = csv.writer(file := io.StringIO())
+    writer.writerow(map(_cell, columns or rows[0]))
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return file.getvalue().encode(_ENCODING)
+
+
+def numbers_csv(formats: Mapping[str, str], table: "NDArray[Any]") -> bytes:
+    """For a million rows, which one format string fills faster than a CSV writer.
+
+    `formats` has each column's name and its % format. NaN is an empty cell.
+    """
+    line = ",".join(formats.values()).encode() + b"\r\n"
+    parts = (table[start : start + _ROWS_AT_ONCE] for start in range(0, len(table), _ROWS_AT_ONCE))
+    rows = (line * len(part) % tuple(part.ravel().tolist()) for part in parts)
+    return b"".join([table_csv([], formats), *(text.replace(b"nan", b"") for text in rows)])
 
 
 def spreadsheet_text(text: str) -> str:
@@ -43,39 +50,41 @@ def spreadsheet_text(text: str) -> str:
     return ";".join(f"'{p}" if p.lstrip(' "')[:1] in tuple("=+-@") else p for p in parts)
 
 
-def qupath_geojson(result: Result) -> bytes:
-    """Foci as annotations and patches as tiles, in full-resolution pixels."""
-    patches, prefix = result.patches, "Synthetic " if result.provenance.synthetic else ""
-    features = []
-    for number, focus in enumerate(result.foci, 1):
-        measured: dict[str, float] = {
-            "Patches": focus.size,
-            "Max probability": focus.max_probability,
-        }
-        if focus.area_mm2 is not None:
-            measured["Area mm^2"] = focus.area_mm2
-        feature = _feature(marks.outline(result, focus), "annotation", True, measured)
-        feature["properties"] |= {"name": f"{prefix}Focus {number}", "isLocked": True}
-        features.append(feature)
-    for i, box in enumerate(marks.patch_boxes(patches, slice(None))):
-        measured = {
-            "Probability": float(patches.probability[i]),
-            "Importance": float(patches.importance[i]),
-        }
-        features.append(_feature(box, "tile", bool(patches.malignant[i]), measured))
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode() + b"\n"
-
-
-def _feature(
-    geometry: shapely.Geometry, kind: str, malignant: bool, measured: dict[str, float]
+def feature(
+    geometry: Mapping[str, Any],
+    kind: str,
+    name: str,
+    colour: Sequence[int],
+    measured: Mapping[str, float],
+    /,
+    **more: object,
 ) -> dict[str, Any]:
-    name, colour = ("Malignant", marks.RED) if malignant else ("Benign", marks.GREEN)
-    return {
-        "type": "Feature",
-        "geometry": geometry.__geo_interface__,
-        "properties": {
-            "objectType": kind,
-            "classification": {"name": name, "color": ImageColor.getrgb(colour)},
-            "measurements": measured,
-        },
-    }
+    """A QuPath "annotation", "tile" or "detection" of the class `name`.
+
+    QuPath reads a measurement as a number and has no null, so unknown ones are left out.
+    """
+    if not math.isfinite(sum(measured.values())):
+        measured = {key: value for key, value in measured.items() if math.isfinite(value)}
+    classified = {"name": name, "color": colour}
+    properties = {"objectType": kind, "classification": classified, "measurements": measured}
+    return {"type": "Feature", "geometry": geometry, "properties": properties | more}
+
+
+def geojson_file(features: Iterable[Mapping[str, Any]]) -> bytes:
+    from msgspec.json import encode
+
+    file, left, comma = io.BytesIO(), iter(features), b""
+    file.write(b'{"type":"FeatureCollection","features":[')
+    while some := list(itertools.islice(left, _FEATURES_AT_ONCE)):
+        file.write(comma + encode(some)[1:-1])
+        comma = b","
+    file.write(b"]}\n")
+    return file.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return spreadsheet_text(printable(value))
+    if isinstance(value, float):
+        return f"{value:.9g}" if math.isfinite(value) else ""  # all that a float32 holds
+    return int(value) if isinstance(value, bool) else value

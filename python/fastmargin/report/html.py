@@ -3,39 +3,54 @@
 import base64
 import functools
 import hashlib
-import io
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
 from PIL import Image
 
-from fastmargin.report import wording
-
-NEUTRAL = "#33415c"  # the header of a page that gives no verdict
+from fastmargin.report import pictures, wording
 
 
-def render(template: str, *, colour: str = NEUTRAL, script: str = "", **values: Any) -> bytes:
-    """Fill a template that extends frame.html. Values are escaped; only `script` may run."""
+def render(
+    template: str,
+    statement: wording.Statement,
+    facts: Mapping[str, Mapping[str, object]],
+    *,
+    script: str = "",
+    **values: Any,
+) -> bytes:
+    """Fill a template that extends frame.html. Values are escaped; only `script` may run.
+
+    `facts` are the tables at the foot of the page, by title.
+    """
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = _templates().get_template(template)
-    text = page.render(
-        colour=colour, script=script, script_sha256=digest, wording=wording, **values
-    )
-    return text.encode()
+    values |= {"statement": statement, "facts": facts, "script": script, "script_sha256": digest}
+    return _templates().get_template(template).render(values).encode()
 
 
-def data_url(picture: Image.Image, kind: str = "PNG", **options: Any) -> str:
-    file = io.BytesIO()
-    picture.save(file, kind, **options)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
+def data_url(picture: Image.Image, *, quality: int | None = None, **options: int) -> str:
+    """A JPEG of this quality, or else a PNG."""
+    kind = "jpeg" if quality else "png"
+    data = pictures.jpeg(picture, quality, **options) if quality else pictures.png(picture)
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
+        finalize=_shown,
     )
+    environment.globals["wording"] = wording
+    return environment
+
+
+def _shown(value: object) -> object:
+    """Any text may be a file's name, with bytes that no page can hold. Markup stays as it is."""
+    return wording.printable(value) if type(value) is str else value

@@ -1,87 +1,99 @@
-"""The overlay picture: the slide with its patches and foci, under the verdict."""
+"""overlay.png: a marked picture under its statement, which goes with it wherever it is pasted."""
 
-import io
+import functools
+import textwrap
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from fastmargin.duv.result import Result
-from fastmargin.report import marks, wording
+from fastmargin.report.wording import NOTICE, TONES, Statement, printable
 
-_SIDE = 1280  # px: the picture's width, and the slide's greatest height in it
-_MARGIN = 24
-_LINE = 30
+Strokes: TypeAlias = tuple[tuple[tuple[float, float], ...], ...]  # polylines in the unit square
+
+SIDE = 1280  # px: the overlay's width, and the picture's greatest height in it
+SQUARE = ((0, 0), (1, 0), (1, 1), (0, 1), (0, 0))
+SLASH, BACKSLASH, DASH = ((0, 1), (1, 0)), ((0, 0), (1, 1)), ((0, 0.5), (1, 0.5))
+
+_MARGIN, _BANNER, _LINE = 24, 72, 30
+_LETTERS_A_LINE = 112
 _PANEL = "#16181d"
-_FOCI_NUMBERED = 30
+_SPELLINGS = {"mm²": "sq mm", "µm": "um", "×": "x"}
 
 
-def overlay_png(result: Result, preview: Image.Image, name: str) -> bytes:
-    file = io.BytesIO()
-    overlay(result, preview, name).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+@dataclass(frozen=True)
+class Key:
+    """An entry of the legend."""
+
+    legend: str
+    colour: str
+    weight: int = 10  # of the line, in screen pixels
+    strokes: Strokes = (DASH,)
 
 
-def overlay(result: Result, preview: Image.Image, name: str) -> Image.Image:
-    slide = _marked_slide(result, preview)
-    lines = [wording.foci_line(result), *wording.grounds(result), *wording.cautions(result)]
-    top = 72 + _LINE * len(lines) + _MARGIN
-    picture = Image.new("RGB", (_SIDE, top + slide.height + 2 * _LINE + _MARGIN), _PANEL)
-    picture.paste(slide, ((_SIDE - slide.width) // 2, top))
-
-    draw = ImageDraw.Draw(picture)
-    draw.rectangle((0, 0, _SIDE, 72), marks.VERDICT_COLOURS[result.label])
-    _text(draw, (_MARGIN, 36), wording.headline(result), 38, "lm")
-    _text(draw, (_SIDE - _MARGIN, 36), _tail(name, 44), 20, "rm")
-    for number, line in enumerate(lines):
-        _text(draw, (_MARGIN, 72 + _MARGIN + 2 + _LINE * number), line, 21, "lm")
-    _legend(draw, top + slide.height + _MARGIN + 2)
-    _text(draw, (_MARGIN, picture.height - _MARGIN), wording.NOTICE, 16, "lm")
-    return picture
+def fitted(picture: Image.Image, shape: tuple[float, float] | None = None) -> Image.Image:
+    """An RGB copy whose longer side is the overlay's, in proportion to this width and height."""
+    shape = shape or picture.size
+    width, height = (max(1, round(side * SIDE / max(shape))) for side in shape)
+    return picture.resize((width, height), Image.Resampling.BILINEAR, None, 1).convert("RGB")
 
 
-def _marked_slide(result: Result, preview: Image.Image) -> Image.Image:
-    zoom = _SIDE / max(result.height, result.width)
-    size = max(1, round(result.width * zoom)), max(1, round(result.height * zoom))
-    picture = preview.resize(size, Image.Resampling.BILINEAR)
-    draw = ImageDraw.Draw(picture)
+def framed(picture: Image.Image, statement: Statement, keys: Sequence[Key]) -> Image.Image:
+    """`picture` is no larger than a fitted one."""
+    lines = [
+        (line, colour)
+        for group, colour in ((statement.cautions, "#ffe9a8"), (statement.grounds, "white"))
+        for sentence in group
+        for line in textwrap.wrap(_plain(sentence), _LETTERS_A_LINE)
+    ]
+    top = _BANNER + _LINE * len(lines) + _MARGIN
+    whole = Image.new("RGB", (SIDE, top + picture.height + 2 * _LINE + _MARGIN), _PANEL)
+    whole.paste(picture, ((SIDE - picture.width) // 2, top))
 
-    # Lines thin as patches shrink, or they would cover the tissue.
-    patch_px = zoom * int(result.patches.width.max(initial=0))
-    heaviest, halo = int(np.clip(patch_px // 14, 1, 3)), patch_px >= 24
-    for mark in reversed(marks.MARKS):
-        lines = [line * zoom for line in mark.lines(result.patches)]
-        _stroke(draw, lines, mark.colour, min(mark.weight, heaviest), halo=halo)
-    for focus in result.foci:
-        rings = [ring * zoom for ring in marks.rings(marks.outline(result, focus))]
-        _stroke(draw, rings, "white", max(2, heaviest), halo=True)
-    for number, focus in reversed(list(enumerate(result.foci[:_FOCI_NUMBERED], 1))):
-        x, y = (max(15, at * zoom - 8) for at in marks.label_point(result, focus))
-        draw.circle((x, y), 14, "white", "black", 2)
-        _text(draw, (x, y), str(number), 17, "mm", "black")
-
-    steps = marks.scale_steps(result)
-    length, caption = max((s for s in steps if s[0] * zoom <= picture.width / 4), default=steps[0])
-    y = picture.height - _MARGIN
-    _stroke(draw, [np.array([(_MARGIN, y), (_MARGIN + length * zoom, y)])], "white", 5, halo=True)
-    _text(draw, (_MARGIN, y - 10), caption, 20, "ls", halo=2)
-    return picture
-
-
-def _legend(draw: ImageDraw.ImageDraw, y: int) -> None:
-    x: float = _MARGIN
-    for mark in marks.MARKS:
-        lines = [np.array(stroke) * 20.0 + (x, y - 10) for stroke in mark.strokes]
-        _stroke(draw, lines, mark.colour, mark.weight, halo=False)
-        x += 60 + _text(draw, (x + 30, y), mark.legend, 18, "lm")
-    _stroke(draw, [np.array([(x, y), (x + 20, y)])], "white", 3, halo=False)
-    _text(draw, (x + 30, y), "focus", 18, "lm")
+    draw, headline, name = ImageDraw.Draw(whole), _plain(statement.headline), _plain(statement.name)
+    draw.rectangle((0, 0, SIDE, _BANNER), TONES[statement.tone])
+    taken = text(draw, (_MARGIN, _BANNER / 2), headline, 38 if len(headline) < 36 else 26, "lm")
+    room = max(4, int(SIDE - taken - 3 * _MARGIN) // 13)
+    name = name if len(name) <= room else "..." + name[3 - room :]
+    text(draw, (SIDE - _MARGIN, _BANNER / 2), name, 20, "rm")
+    for number, (line, colour) in enumerate(lines):
+        text(draw, (_MARGIN, _BANNER + _MARGIN + 2 + _LINE * number), line, 21, "lm", colour)
+    x, y = float(_MARGIN), top + picture.height + _MARGIN + 2
+    for key in keys:
+        icon = [np.array(line) * 20.0 + (x, y - 10) for line in key.strokes]
+        stroke(draw, icon, key.colour, key.weight, halo=False)
+        x += 60 + text(draw, (x + 30, y), key.legend, 18, "lm")
+    text(draw, (_MARGIN, whole.height - _MARGIN), NOTICE, 16, "lm")
+    return whole
 
 
-def _stroke(
+def scale_steps(side_px: int, pixel_size_um: float | None) -> list[tuple[float, str]]:
+    """Round lengths for a scale bar, rising: each in the image's pixels, with its caption."""
+    per_px = pixel_size_um or 1
+    powers = range(max(0, int(np.ceil(np.log10(side_px * per_px)))) + 1)
+    steps = []
+    for length in (digit * 10**power for power in powers for digit in (1, 2, 5)):
+        metric = f"{length // 1000} mm" if length >= 1000 else f"{length} µm"
+        steps.append((length / per_px, metric if pixel_size_um else f"{length} px"))
+    return steps
+
+
+def add_scale_bar(picture: Image.Image, width_px: int, pixel_size_um: float | None) -> None:
+    """`picture` shows an image that is `width_px` wide."""
+    steps, zoom = scale_steps(width_px, pixel_size_um), picture.width / width_px
+    length, caption = max((step for step in steps if step[0] <= width_px / 4), default=steps[0])
+    draw, y = ImageDraw.Draw(picture), picture.height - _MARGIN
+    stroke(draw, [np.array([(_MARGIN, y), (_MARGIN + length * zoom, y)])], "white", 5, halo=True)
+    text(draw, (_MARGIN, y - 10), caption, 20, "ls", halo=2)
+
+
+def stroke(
     draw: ImageDraw.ImageDraw,
-    lines: list[NDArray[np.float64]],
+    lines: Sequence[NDArray[np.float64]],
     colour: str,
     width: int,
     *,
@@ -92,22 +104,30 @@ def _stroke(
             draw.line(line.ravel().tolist(), ink, thickness)
 
 
-def _text(
+def text(
     draw: ImageDraw.ImageDraw,
     at: tuple[float, float],
-    text: str,
+    words: str,
     size: int,
     anchor: str,
     colour: str = "white",
     halo: int = 0,
 ) -> float:
-    """Gives the text's width. Pillow's built-in font has little beyond ASCII."""
-    font, text = ImageFont.load_default(size), text.replace("mm²", "sq mm").replace("µm", "um")
-    draw.text(at, text, colour, font, anchor, stroke_width=halo, stroke_fill="black")
-    return draw.textlength(text, font)
+    """Gives the text's width."""
+    font, words = _font(size), _plain(words)
+    draw.text(at, words, colour, font, anchor, stroke_width=halo, stroke_fill="black")
+    return draw.textlength(words, font)
 
 
-def _tail(name: str, length: int) -> str:
-    name = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
-    name = name.encode("ascii", "backslashreplace").decode()
-    return name if len(name) <= length else "..." + name[3 - length :]
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _plain(words: str) -> str:
+    """Pillow's built-in font has little beyond ASCII."""
+    for symbol, spelling in _SPELLINGS.items():
+        words = words.replace(symbol, spelling)
+    letters = unicodedata.normalize("NFD", printable(words))
+    bare = "".join(c for c in letters if not unicodedata.combining(c))
+    return bare.encode("ascii", "backslashreplace").decode()

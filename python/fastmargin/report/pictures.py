@@ -1,9 +1,11 @@
-"""A reduced picture of a slide and close-ups of it, from one pass in bounded memory."""
+"""A slide reduced, with close-ups, in one pass and bounded memory; colours; picture files."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -18,6 +20,8 @@ PREVIEW_SIDE = 3072
 CLOSE_UP_SIDE = 600
 _BAND_ROWS = 512
 _TILE_COLUMNS = 16384
+# From 0 to 1. Lightness rises throughout, so it reads the same without colour vision.
+_RAMP = np.array([(14, 12, 60), (92, 30, 140), (200, 70, 100), (250, 160, 40), (255, 250, 170)])
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,29 @@ def take_pictures(slide: Slide, boxes: Sequence[Box], white_level: int, threads:
         for pieces, box in zip(crops, boxes, strict=True)
     ]
     return Pictures(Image.fromarray(np.vstack(strips)), close_ups)
+
+
+def ramp(count: int = 256, start: float = 0) -> NDArray[np.uint8]:
+    """So many colours, from dark to light."""
+    at, stops = np.linspace(start, 1, count), np.linspace(0, 1, len(_RAMP))
+    return np.stack([np.interp(at, stops, channel) for channel in _RAMP.T], 1).astype(np.uint8)
+
+
+def heat_colours(values: NDArray[np.floating]) -> NDArray[np.uint8]:
+    """The ramp's colour for each value from 0 to 1."""
+    return ramp().take((255 * np.nan_to_num(values).clip(0, 1)).astype(np.uint8), 0)
+
+
+def css_colours(colours: NDArray[np.uint8]) -> list[str]:
+    return [f"#{rgb.tobytes().hex()}" for rgb in colours]
+
+
+def png(picture: Image.Image) -> bytes:
+    """With one filter and run lengths alone: on tissue, a search for more finds little."""
+    strategy, sub = imagecodecs.PNG.STRATEGY.RLE, imagecodecs.PNG.FILTER.SUB
+    return bytes(imagecodecs.png_encode(np.asarray(picture), 1, strategy=strategy, filter=sub))
+
+
+def jpeg(picture: Image.Image, quality: int, **options: int) -> bytes:
+    picture.save(file := io.BytesIO(), "JPEG", quality=quality, **options)
+    return file.getvalue()

@@ -1,142 +1,144 @@
-"""A result in words. Every output that people read takes its sentences from here."""
+"""The words and numbers that every pipeline shares, on a terminal, a page and a picture alike."""
 
-import dataclasses
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from fastmargin.duv.result import Focus, Result
 from fastmargin.errors import InputError
 
+if TYPE_CHECKING:
+    from fastmargin.learning.metrics import BinaryFigures
+
+Tone: TypeAlias = Literal["malignant", "benign", "indeterminate", "neutral"]
+Table: TypeAlias = list[list[str]]  # the first row and the first column are headings
+
 NOTICE = "For research use only. Not a medical device."
-_FOCI_LISTED = 5
+SYNTHETIC_MODEL = "SYNTHETIC MODEL: trained on generated data, it says nothing of real tissue."
+SYNTHETIC_COHORT = "SYNTHETIC COHORT: these figures are of generated data, not of real tissue."
+NO_PATIENTS = "NO PATIENTS ARE NAMED: if one has several images, these figures are too high."
+# Neutral is grey: in any blue it could pass for benign.
+TONES: dict[Tone, str] = {
+    "malignant": "#b3200b",
+    "benign": "#0b5cad",
+    "indeterminate": "#7a5800",
+    "neutral": "#45474d",
+}
+_FIGURES = {
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "auc": "AUC",
+}
 
 
-def summarize(result: Result, name: str | None = None) -> str:
-    """The verdict, its grounds, the foci and the timings, as lines for a terminal."""
-    require_result(result)
-    foci = [
-        f"  {number}. {focus_size(focus)} {focus_place(focus)}"
-        for number, focus in enumerate(result.foci[:_FOCI_LISTED], 1)
-    ]
-    if len(result.foci) > _FOCI_LISTED:
-        foci.append(f"  and {len(result.foci) - _FOCI_LISTED} more")
-    heading = "Malignant foci, the largest first:" if foci else foci_line(result)
-    lines = [*cautions(result), *grounds(result), heading, *foci, _times(result)]
-    title = printable(name or result.provenance.source or "image")
-    return "\n  ".join([f"{title}: {headline(result)}", *lines])
+@dataclass(frozen=True)
+class Statement:
+    """What stands at the top of every output."""
+
+    headline: str
+    name: str  # of the image or the table, as the user gave it
+    cautions: Sequence[str]
+    grounds: Sequence[str]
+    tone: Tone = "neutral"
+
+    def text(self, *more: str) -> str:
+        """A result, as lines for a terminal."""
+        lines = [f"{self.name}: {self.headline}", *self.cautions, *self.grounds, *more]
+        return "\n  ".join(map(printable, lines))
+
+    def text_with(self, table: Table, *notes: str) -> str:
+        """A study, as lines for a terminal."""
+        rows = [[printable(cell) for cell in row] for row in table]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        aligned = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = [*self.cautions, *self.grounds, "", *aligned, "", *notes]
+        return "\n".join(map(printable, lines)).strip("\n")
 
 
-def require_result(result: object) -> None:
-    if not isinstance(result, Result):
-        raise InputError(f"expected a Result, not {type(result).__name__}")
+def require_kind(found: object, *kinds: type) -> None:
+    if not isinstance(found, kinds):
+        pipeline, names = kinds[0].__module__.split(".")[1], " or ".join(k.__name__ for k in kinds)
+        given = type(found).__name__
+        raise InputError(f"expected a {names}, not {given}; this reports on fastmargin.{pipeline}")
 
 
-def headline(result: Result) -> str:
-    return result.label.upper() + (f" ({result.reason})" if result.reason else "")
+def headline(label: str, reason: str | None) -> str:
+    return label.upper() + (f" ({reason})" if reason else "")
 
 
-def grounds(result: Result) -> list[str]:
-    settings, patches = result.provenance.settings, result.patches
-    if result.reason == "no_tissue":
-        return ["No cell holds enough tissue to classify."]
-    if result.reason == "blank":
-        return ["The image is one even shade, as when the lamp is off or the field is empty."]
-    score = score_text(result)
-    side = "above" if result.score > result.threshold else "not above"
-    every = _count(len(patches), "patch")
-    fused = (patches.malignant & patches.important).sum()
-    counted = {
-        "fusion": f"{fused} of {every} malignant and important",
-        "majority": f"{patches.malignant.sum()} of {every} malignant",
-        "mean": f"the mean probability of {every}",
-    }
-    lines = [
-        f"Score {score} ({counted[settings.rule]}), {side} the threshold {result.threshold:g}."
-    ]
-    if result.reason == "unlike_training" and result.likeness:
-        subject = "The slide is"
-        if result.likeness.distance <= 1:
-            subject = f"Part of it ({len(result.likeness.unlike_patches)} of {every}) is"
-        lines[:0] = [
-            f"{subject} unlike the training slides, most of all in {result.likeness.measure}.",
-            "Check its stain, colour order, focus and exposure. What follows cannot be trusted.",
-        ]
-    covered = f"{math.floor(100 * result.coverage)}% of the tissue lies in classified patches"
-    if result.reason == "low_coverage":
-        lines.append(f"Only {covered}; benign needs {100 * settings.min_coverage:g}%.")
-    else:
-        lines.append(f"{covered}.")
-    if result.reason == "unwritten_space":
-        lines.append("Part of the file was never written. If it is whole, save it compressed.")
-    if result.reason == "focus":
-        large = result.foci[0].size >= settings.focus_patches
-        size = f"{_count(settings.focus_patches, 'patch')} or more" if large else "most patches"
-        lines.append(f"A focus of {size} rules out benign.")
-    return lines
-
-
-def score_text(result: Result) -> str:
-    """With as many decimals as show which side of the threshold it is on."""
-    digits = 2
-    while (round(result.score, digits) > result.threshold) != (result.score > result.threshold):
-        digits += 1
-    return f"{result.score:.{digits}f}"
-
-
-def cautions(result: Result) -> list[str]:
-    lines = []
-    if result.provenance.synthetic:
-        lines.append(
-            "SYNTHETIC MODEL: trained on generated images, it says nothing of real tissue."
-        )
-    if (
-        result.importance_flat
-        and len(result.patches)
-        and result.provenance.settings.rule == "fusion"
-    ):
-        lines.append("The importance map was flat, so every patch counts.")
-    return lines
-
-
-def foci_line(result: Result) -> str:
-    if not result.foci:
-        return "No malignant foci." if len(result.patches) else "No foci could be sought."
-    count = _count(len(result.foci), "malignant focus")
-    return (
-        f"{count}{', the largest' if len(result.foci) > 1 else ''} of {focus_size(result.foci[0])}."
-    )
-
-
-def focus_size(focus: Focus) -> str:
-    area = "" if focus.area_mm2 is None else f" ({_three_figures(focus.area_mm2)} mm²)"
-    return _count(focus.size, "patch") + area
-
-
-def focus_place(focus: Focus) -> str:
-    return f"at x {focus.x}-{focus.x + focus.width}, y {focus.y}-{focus.y + focus.height}"
+def tone_of(label: str) -> Tone:
+    """Only the label "benign" gets benign's colour."""
+    return next((tone for tone in TONES if tone == label), "neutral")
 
 
 def printable(text: str) -> str:
     """With control characters and undecodable bytes spelt out, so that a name stays a name."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _times(result: Result) -> str:
-    seconds = dataclasses.asdict(result.timings)
-    total, made = seconds.pop("total_s"), result.provenance
-    stages = ", ".join(
-        f"{name[:-2]} {_three_figures(1000 * s)}" for name, s in seconds.items() if s
-    )
-    again = f", {_count(result.rechecked, 'patch')} again in fp32" if result.rechecked else ""
+def decimal(value: float | None, places: int = 3) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:,.{places}f}"
+
+
+def significant(value: float | None, digits: int = 3) -> str:
+    """A large number keeps all its digits before the point."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def figures_table(rows: dict[str, "BinaryFigures"]) -> Table:
+    """Each figure with its interval."""
+
+    def cell(figures: "BinaryFigures", key: str) -> str:
+        value, (low, high) = getattr(figures, key), figures.intervals[key]
+        return "n/a" if math.isnan(value) else f"{value:.2f} ({decimal(low, 2)}-{decimal(high, 2)})"
+
+    body = [[name, *(cell(each, key) for key in _FIGURES)] for name, each in rows.items()]
+    return [["", *_FIGURES.values()], *body]
+
+
+def run_line(result: Any) -> str:
+    """How long any pipeline's result took, and on what."""
+    seconds, made = dict(vars(result.timings)), result.provenance
+    means = [getattr(made, key) for key in ("device", "engine", "precision") if hasattr(made, key)]
+    line = f"{significant(1000 * seconds.pop('total_s'))} ms on {', '.join(means) or 'cpu'}"
+    if rechecked := getattr(result, "rechecked", 0):
+        line += f", {rechecked:,} again in fp32"
+    stages = [f"{name[:-2]} {significant(1000 * s)}" for name, s in seconds.items() if s]
+    return f"{line} (stages may overlap: {', '.join(stages)})" if stages else line
+
+
+def run_facts(result: Any) -> dict[str, str]:
+    """The rows that every page's provenance has."""
+    made = result.provenance
+    return {
+        "Model": made.model,
+        "Run": run_line(result),
+        "Threads": str(made.threads),
+        "Software": software(made.versions),
+    }
+
+
+def training_facts(made: Any) -> dict[str, str]:
+    return {"Trained on": f"{made.device}, {made.precision}", "Software": software(made.versions)}
+
+
+def software(versions: dict[str, str]) -> str:
+    return ", ".join(map(" ".join, versions.items()))
+
+
+def image_size(height: int, width: int, pixel_size_um: float | None) -> str:
+    scale = f"{pixel_size_um:.4g} µm a pixel" if pixel_size_um else "pixel size unknown"
+    return f"{width:,} × {height:,} px, {scale}"
+
+
+def kept_epoch(curves: Any, key: str, title: str) -> str:
+    best = curves.best_epoch
     return (
-        f"{_three_figures(1000 * total)} ms on {made.device}, {made.engine}, {made.precision}"
-        f"{again} (stages overlap: {stages})"
+        f"Kept epoch {best + 1} of {curves.epochs}, with a validation {title} of "
+        f"{curves.validation[key][best]:.3f}"
     )
-
-
-def _three_figures(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _count(number: int, noun: str) -> str:
-    plural = noun[:-2] + "i" if noun.endswith("focus") else noun + "es"
-    return f"{number} {noun if number == 1 else plural}"

@@ -1,9 +1,6 @@
 """All of an image's result files."""
 
 import dataclasses
-import io
-import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +9,16 @@ from PIL import Image
 from fastmargin.confocal.measurement import Measurement
 from fastmargin.confocal.parameters import DUCTAL, NUCLEAR, PARAMETERS, STD_IND
 from fastmargin.confocal.verdict import Result
-from fastmargin.report import folders
-from fastmargin.report.confocal import drawing, sentences, tables
-from fastmargin.report.html import NEUTRAL, data_url, render
-from fastmargin.report.marks import VERDICT_COLOURS
-from fastmargin.report.wording import printable
+from fastmargin.report import charts, folders
+from fastmargin.report.confocal import exports, pictures, wording
+from fastmargin.report.confocal.room import require_room
+from fastmargin.report.exports import json_file
+from fastmargin.report.html import data_url, render
+from fastmargin.report.pictures import png
+from fastmargin.report.wording import Statement, image_size, run_facts
 
 OUTLINES_FILE = "ducts-auto.geojson"
-_OVERLAY_PX, _CLOSE_UP_PX = 2400, 1200
+_PICTURE_PX, _CLOSE_UP_PX = 2400, 1200
 _CLOSE_UPS = 8
 _DUCTS_PLOTTED = 8
 _URGENCY = {"malignant": 0, "indeterminate": 1, "benign": 2}
@@ -27,61 +26,57 @@ _URGENCY = {"malignant": 0, "indeterminate": 1, "benign": 2}
 
 def write_report(
     result: Result | Measurement,
-    directory: str | os.PathLike[str],
+    directory: folders.Directory,
     *,
     name: str | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write report.html, overlay.jpg, sites.csv, nuclei.csv, ducts.csv and result.json.
+    """Write report.html, overlay.png, sites.csv, nuclei.csv, ducts.csv and result.json.
 
     They go in a folder under `directory` that is named after the image, and that is returned.
     Outlines that were found automatically go beside them, as ducts-auto.geojson.
     """
-    measured, judged = sentences.unpack(result)
-    stem, identity = folders.stem_and_identity(measured.image.source, name)
-    folders.find_folder(directory, stem, identity, overwrite=overwrite)
-    title = printable(name or Path(measured.image.source or stem).name)
-    picture = drawing.overlay(measured, _OVERLAY_PX)
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=92)
+    measured, judged = wording.unpack(result)
+    place = require_room(measured.image.source, directory, name, overwrite=overwrite)
+    said = wording.statement(measured, judged, place.title)
+    picture = pictures.outlined(measured, _PICTURE_PX)
     files = {
-        "result.json": json.dumps(result.to_dict(), allow_nan=False).encode() + b"\n",
-        "sites.csv": tables.sites_csv(measured, judged, title),
-        "nuclei.csv": tables.nuclei_csv(measured),
-        "ducts.csv": tables.ducts_csv(measured),
-        "overlay.jpg": jpeg.getvalue(),
-        "report.html": _page(measured, judged, picture, title),
+        "result.json": json_file(result.to_dict()),
+        "sites.csv": exports.sites_csv(measured, judged, place.title),
+        "nuclei.csv": exports.nuclei_csv(measured),
+        "ducts.csv": exports.ducts_csv(measured),
+        "overlay.png": png(pictures.field_overlay(measured, judged, picture, said)),
+        "report.html": _page(measured, judged, picture, said),
     }
     if measured.duct_mode == "auto":  # so given outlines, which may be this very file, stay safe
-        files[OUTLINES_FILE] = tables.outlines_geojson(measured)
-    return folders.write_folder(directory, stem, identity, files, overwrite=overwrite)
+        files[OUTLINES_FILE] = exports.outlines_geojson(measured)
+    return place.write(files)
 
 
-def require_room(source: str, directory: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, if the report on this file could not be written."""
-    folders.find_folder(directory, *folders.stem_and_identity(source, None), overwrite=overwrite)
-
-
-def _page(measured: Measurement, judged: Result | None, picture: Image.Image, name: str) -> bytes:
+def _page(
+    measured: Measurement, judged: Result | None, picture: Image.Image, said: Statement
+) -> bytes:
     is_mosaic = len(measured.sites) > 1
     shown = _most_urgent(measured, judged) if is_mosaic else []
+    facts = {"Image": image_size(*measured.image.size, measured.image.pixel_size_um)}
+    if judged:
+        facts |= run_facts(judged)
     return render(
-        "confocal_image.html",
-        colour=VERDICT_COLOURS[judged.label] if judged else NEUTRAL,
-        name=name,
+        "confocal/report.html",
+        said,
+        {"Provenance": facts, "Settings": dataclasses.asdict(measured.settings)},
         measured=measured,
         judged=judged,
         is_mosaic=is_mosaic,
-        picture=data_url(picture, "JPEG", quality=85),
+        picture=data_url(picture, quality=85),
         close_ups=[
-            (i, data_url(drawing.overlay(measured, _CLOSE_UP_PX, i), "JPEG", quality=80))
-            for i in shown
+            (i, data_url(pictures.outlined(measured, _CLOSE_UP_PX, i), quality=80)) for i in shown
         ],
         plots=_field_plots(measured, judged) if is_mosaic else _site_plots(measured),
         reached=judged.model.tree.leaves_for(measured.sites[0].values) if judged else [],
         families={"Nuclei": NUCLEAR, "Ducts": DUCTAL},
-        settings=dataclasses.asdict(measured.settings),
-        drawing=drawing,
-        sentences=sentences,
+        keys=pictures.KEYS,
+        text=wording,
         parameters=PARAMETERS,
     )
 
@@ -94,7 +89,7 @@ def _most_urgent(measured: Measurement, judged: Result | None) -> list[int]:
     return sorted(range(len(measured.sites)), key=rank)[:_CLOSE_UPS]
 
 
-def _site_plots(measured: Measurement) -> list[drawing.BoxPlot]:
+def _site_plots(measured: Measurement) -> list[charts.BoxPlot]:
     nuclei, image = measured.nuclei, measured.image
     unit = "µm" if image.pixel_size_um else "px"
     walled = [(number, duct) for number, duct in enumerate(measured.ducts, 1) if duct.lumens]
@@ -106,17 +101,17 @@ def _site_plots(measured: Measurement) -> list[drawing.BoxPlot]:
     }
     scale = image.pixel_size_um or 1
     return [
-        drawing.box_plot(f"{title} ({unit})", {label: px * scale for label, px in groups.items()})
+        charts.box_plot(f"{title} ({unit})", {label: px * scale for label, px in groups.items()})
         for title, groups in lengths.items()
     ]
 
 
-def _field_plots(measured: Measurement, judged: Result | None) -> list[drawing.BoxPlot]:
+def _field_plots(measured: Measurement, judged: Result | None) -> list[charts.BoxPlot]:
     """Of the fields that got each label."""
     labels = np.array([v.label for v in judged.verdicts] if judged else ["fields"])
     plots = []
     for name in (STD_IND, "area_fraction", "density_per_mm2"):
         values = np.array([site.values[name] for site in measured.sites])
         groups = {k: values[np.resize(labels == k, len(values))] for k in sorted(set(labels))}
-        plots.append(drawing.box_plot(PARAMETERS[name], groups))
+        plots.append(charts.box_plot(PARAMETERS[name], groups))
     return plots

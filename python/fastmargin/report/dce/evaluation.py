@@ -1,76 +1,60 @@
-"""An evaluation as text, as a page and as JSON."""
+"""An evaluation as text and as files."""
 
 import collections
-import json
 import math
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastmargin.dce.settings import CLASSES, NETWORKS
-from fastmargin.io.file_sets import require_all_writable, write_all
-from fastmargin.learning import plots
-from fastmargin.report import html
+from fastmargin.report import charts, folders, html, wording
 from fastmargin.report.dce import pictures
-from fastmargin.report.evaluation import FIGURES, figure
-from fastmargin.report.wording import printable
 
 if TYPE_CHECKING:
     from fastmargin.dce.evaluation import Evaluation
 
-_FILES = ("evaluation.html", "evaluation.json")
 _PICTURED = 500
 
 
 def summarize_evaluation(found: "Evaluation") -> str:
     """The figures with their intervals, and the comparisons, as lines for a terminal."""
-    rows = _table(found)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    notes = [*_comparisons(found), "", *_labels(found)]
-    return "\n".join([*_cautions(found), _design(found), "", *lines, "", *notes])
-
-
-def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, if the files would be refused."""
-    require_all_writable(directory, _FILES, overwrite=overwrite)
+    return _statement(found).text_with(_table(found), *_comparisons(found), *_labels(found))
 
 
 def write_evaluation(
-    found: "Evaluation", directory: str | os.PathLike[str], *, overwrite: bool = False
+    found: "Evaluation", directory: folders.Directory, *, overwrite: bool = False
 ) -> Path:
-    """Write evaluation.html and .json in `directory`, and return the path of the page."""
-    require_room(directory, overwrite=overwrite)
-    contents = _page(found), json.dumps(found.to_dict()).encode() + b"\n"
-    write_all(directory, dict(zip(_FILES, contents, strict=True)))
-    return Path(directory, _FILES[0])
+    """Write evaluation.html, .json and .csv, which has each case, and give the first."""
+    page, rows = _page(found), _rows(found)
+    return folders.write_study(directory, page, found.to_dict(), rows, overwrite=overwrite)
 
 
-def _cautions(found: "Evaluation") -> list[str]:
-    lines = []
-    if found.synthetic:
-        lines.append("SYNTHETIC COHORT: these figures say nothing of patients.")
-    if not found.patients_named:
-        lines.append("NO PATIENTS ARE NAMED: if one has several studies, the figures are too high.")
-    return lines
-
-
-def _design(found: "Evaluation") -> str:
+def _statement(found: "Evaluation") -> wording.Statement:
+    cautions = [wording.SYNTHETIC_COHORT] * found.synthetic
+    cautions += [] if found.patients_named else [wording.NO_PATIENTS]
     how = "The table's own split" if found.folds == 1 else f"{found.folds} folds by patient"
     patients = len({case.patient for case in found.cases})
-    return (
+    design = (
         f"{how}: {len(found.cases)} cases of {patients} patients tested. Upgraded is positive, "
         f"above {found.settings['threshold']:g}. Intervals are 95%."
     )
+    return wording.Statement("Evaluation", "Upgrade of DCIS, from DCE-MRI", cautions, [design])
 
 
-def _table(found: "Evaluation") -> list[list[str]]:
-    rows = [["", *FIGURES.values()]]
-    for part in ("test", "validation"):
-        for name, each in found.networks.items():
-            if figures := getattr(each, part):
-                title = f"{NETWORKS[name].title}, {part}"
-                rows.append([title, *(figure(figures, key) for key in FIGURES)])
+def _table(found: "Evaluation") -> wording.Table:
+    rows = {
+        f"{NETWORKS[name].title}, {part}": figures
+        for part in ("test", "validation")
+        for name, each in found.networks.items()
+        if (figures := getattr(each, part))
+    }
+    return wording.figures_table(rows)
+
+
+def _rows(found: "Evaluation") -> list[dict[str, Any]]:
+    rows = [dict(vars(case)) for case in found.cases]
+    for name, each in found.networks.items():
+        for row, result in zip(rows, each.results, strict=True):
+            row |= {f"{name} {key}": getattr(result, key) for key in ("label", "reason", "score")}
     return rows
 
 
@@ -106,25 +90,21 @@ def _labels(found: "Evaluation") -> list[str]:
 def _page(found: "Evaluation") -> bytes:
     networks = {NETWORKS[name].title: each for name, each in found.networks.items()}
     scored = {title: each.test for title, each in networks.items() if each.test}
-    roc = plots.roc_plot({f"{k}, AUC {each.auc:.2f}": each.roc for k, each in scored.items()})
-    matrices = [plots.confusion_plot(each.confusion, CLASSES, k) for k, each in scored.items()]
-    learning = [
-        plots.learning_plot(
-            {part: getattr(each.curves[0], part)["loss"] for part in ("training", "validation")}, k
-        )
-        for k, each in networks.items()
-    ]
+    fold = ", in the first fold" if found.folds > 1 else ""
     return html.render(
-        "dce_evaluation.html",
-        found=found,
-        titles=list(networks),
-        cautions=_cautions(found),
-        design=_design(found),
+        "dce/evaluation.html",
+        _statement(found),
+        {"Provenance": wording.training_facts(found), "Settings": found.settings},
         table=_table(found),
         notes=[*_comparisons(found), *_labels(found)],
-        roc=html.data_url(roc),
-        matrices=[html.data_url(each) for each in matrices],
-        learning=[html.data_url(each) for each in learning],
+        charts={
+            "ROC and confusion": charts.binary_charts(scored, CLASSES),
+            f"Learning curves{fold}": [
+                charts.learning_chart(each.curves[0], title) for title, each in networks.items()
+            ],
+        },
+        found=found,
+        titles=list(networks),
         cases=_cases(found),
     )
 
@@ -139,6 +119,6 @@ def _cases(found: "Evaluation") -> list[dict[str, Any]]:
     rows = []
     for case, own in pairs[:_PICTURED]:
         images = [each.reduce(2) for each in pictures.overviews(own[0].prepared)]
-        urls = [html.data_url(each, "JPEG", quality=80) for each in images]
-        rows.append({"name": printable(case.file), "truth": case.truth, "urls": urls, "own": own})
+        urls = [html.data_url(each, quality=80) for each in images]
+        rows.append({"name": case.file, "truth": case.truth, "urls": urls, "own": own})
     return rows

@@ -8,6 +8,8 @@ from PIL import Image, ImageDraw
 
 from fastmargin.dce.prepared import Prepared
 from fastmargin.dce.result import Result
+from fastmargin.report import overlay
+from fastmargin.report.wording import Statement
 
 COLOURS = {"quarter": "#56b4e9", "region": "#f0e442", "lesion": "#ff6e3a", "detected": "#00d9a0"}
 _TILE_PX = 128
@@ -25,6 +27,17 @@ def overviews(case: Prepared) -> list[Image.Image]:
                 corners = left, top, max(left, right - 1), max(top, bottom - 1)
                 ImageDraw.Draw(picture).rectangle(corners, outline=COLOURS[name], width=2)
     return pictures
+
+
+def case_overlay(subtractions: list[Image.Image], said: Statement) -> Image.Image:
+    """The overviews side by side."""
+    picture = overlay.fitted(Image.fromarray(np.hstack([np.asarray(s) for s in subtractions])))
+    draw, width = ImageDraw.Draw(picture), picture.width / len(subtractions)
+    for number in range(len(subtractions)):
+        for words, at in (("R", 0.05), (f"Subtraction {number + 1}", 0.5), ("L", 0.95)):
+            overlay.text(draw, ((number + at) * width, 16), words, 18, "mm", halo=2)
+    keys = [overlay.Key(k, COLOURS[k], 2, (overlay.SQUARE,)) for k in ("quarter", "region")]
+    return overlay.framed(picture, said, keys)
 
 
 def slice_tiles(result: Result) -> list[Image.Image]:

@@ -1,69 +1,36 @@
-"""An evaluation as text, as a page and as JSON."""
+"""An evaluation as text and as files."""
 
-import json
-import math
-import os
 from pathlib import Path
-
-from PIL import Image
+from typing import Any
 
 from fastmargin.her2.evaluation import Evaluation, Trial
-from fastmargin.io.file_sets import require_all_writable, write_all
-from fastmargin.learning import plots
-from fastmargin.report import html
-from fastmargin.report.her2.wording import BY_IMAGE
-from fastmargin.report.wording import printable
+from fastmargin.report import charts, folders, html, wording
+from fastmargin.report.wording import decimal
 
-_FILES = ("evaluation.html", "evaluation.json")
-_CURVES = {name: name for name in ("loss", "accuracy", "precision", "recall")} | {"auc": "AUC"}
+_CURVES = {k: k.capitalize() for k in ("loss", "accuracy", "precision", "recall")} | {"auc": "AUC"}
 _POOLED = "Precision, recall and AUC are means over the classes; pooled ones count as Keras does."
 
 
-def summarize_evaluation(evaluation: Evaluation) -> str:
-    rows = _table(evaluation)
-    if len(evaluation.networks) == 1:
-        rows = [list(column) for column in zip(*rows, strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(map(printable, [*_cautions(evaluation), *_scope(evaluation), "", *lines]))
-
-
-def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, if the files would be refused."""
-    require_all_writable(directory, _FILES, overwrite=overwrite)
+def summarize_evaluation(found: Evaluation) -> str:
+    """Each network's figures, as lines for a terminal."""
+    return _statement(found).text_with(_table(found))
 
 
 def write_evaluation(
-    evaluation: Evaluation, directory: str | os.PathLike[str], *, overwrite: bool = False
+    found: Evaluation, directory: folders.Directory, *, overwrite: bool = False
 ) -> Path:
-    """Write evaluation.html and .json in `directory`, and return the path of the page."""
-    require_room(directory, overwrite=overwrite)
-    page = html.render(
-        "her2_evaluation.html",
-        evaluation=evaluation,
-        cautions=_cautions(evaluation),
-        scope=_scope(evaluation),
-        table=_table(evaluation),
-        charts={
-            name: [html.data_url(chart) for chart in _charts(trial)]
-            for name, trial in evaluation.networks.items()
-        },
-        number=_number,
-    )
-    contents = page, json.dumps(evaluation.to_dict()).encode() + b"\n"
-    write_all(directory, dict(zip(_FILES, contents, strict=True)))
-    return Path(directory, _FILES[0])
+    """Write evaluation.html, .json and .csv, which has each image, and give the first."""
+    page, rows = _page(found), _rows(found)
+    return folders.write_study(directory, page, found.to_dict(), rows, overwrite=overwrite)
 
 
-def _cautions(evaluation: Evaluation) -> list[str]:
-    lines = []
-    if evaluation.synthetic:
-        lines.append("SYNTHETIC: these figures rest on drawings, and say nothing of tissue.")
-    if evaluation.design == "trained_model":
+def _statement(found: Evaluation) -> wording.Statement:
+    lines = [wording.SYNTHETIC_COHORT] * found.synthetic
+    if found.design == "trained_model":
         lines.append("A model names no patient, so make sure that it was not trained on these.")
-    elif not evaluation.patients_known:
-        lines.append(BY_IMAGE)
-    return lines
+    elif not found.patients_known:
+        lines.append(wording.NO_PATIENTS)
+    return wording.Statement("Evaluation", "HER2 scoring from H&E", lines, _scope(found))
 
 
 def _scope(evaluation: Evaluation) -> list[str]:
@@ -92,24 +59,52 @@ def _table(evaluation: Evaluation) -> list[list[str]]:
         found = trial.figures
         values = [found.accuracy, found.precision, found.recall, found.auc, found.weighted_kappa]
         values += [*found.pooled.values(), *(each.auc for each in found.classes.values())]
-        rows.append([name, *map(_number, values)])
+        rows.append([name, *map(decimal, values)])
+    return [list(column) for column in zip(*rows, strict=True)] if len(rows) == 2 else rows
+
+
+def _rows(found: Evaluation) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [
+        {"file": each.file, "patient": each.patient, "truth": each.label, "fold": each.fold}
+        for each in found.images
+    ]
+    for name, trial in found.networks.items():
+        for row, shares in zip(rows, trial.probabilities, strict=True):
+            row |= {f"{name} {c}": p for c, p in zip(found.classes, shares, strict=True)}
     return rows
 
 
-def _number(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.3f}"
+def _page(found: Evaluation) -> bytes:
+    firsts = {name: trial.trainings[0] for name, trial in found.networks.items()}
+    facts: dict[str, dict[str, Any]] = {
+        f"Settings of {name}": vars(found.networks[name].settings) | vars(first.schedule)
+        for name, first in firsts.items()
+    }
+    highest = {name: trial.figures.highest for name, trial in found.networks.items()}
+    return html.render(
+        "her2/evaluation.html",
+        _statement(found),
+        {"Provenance": wording.training_facts(next(iter(firsts.values()))), **facts},
+        table=_table(found),
+        notes=[],
+        charts={},
+        evaluation=found,
+        highest=wording.figures_table(highest),
+        trials={name: _shown(trial) for name, trial in found.networks.items()},
+    )
 
 
-def _charts(trial: Trial) -> list[Image.Image]:
-    """The confusion matrix, the ROC curves, and the first fold's learning curves."""
+def _shown(trial: Trial) -> dict[str, Any]:
     found, curves = trial.figures, trial.trainings[0].curves
-    return [
-        plots.confusion_plot(found.confusion, list(found.classes), "Confusion"),
-        plots.roc_plot({name: each.roc for name, each in found.classes.items()}),
-        *(
-            plots.learning_plot(
-                {"training": curves.training[key], "validation": curves.validation[key]}, title
-            )
-            for key, title in _CURVES.items()
-        ),
-    ]
+    table = [["class", "images", "precision", "recall", "F1", "AUC"]]
+    for (label, each), row in zip(found.classes.items(), found.confusion, strict=True):
+        values = each.precision, each.sensitivity, each.f1, each.auc
+        table.append([label, f"{sum(row):,}", *map(decimal, values)])
+    return {
+        "table": table,
+        "tested": [
+            charts.roc_chart({name: each.roc for name, each in found.classes.items()}),
+            charts.Confusion("Confusion", list(found.classes), found.confusion),
+        ],
+        "learning": [charts.learning_chart(curves, title, key) for key, title in _CURVES.items()],
+    }

@@ -1,12 +1,14 @@
 """The map of scores over a slide, and Grad-CAM maps side by side."""
 
 import numpy as np
-from matplotlib import colormaps
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from fastmargin.her2.explanation import ExplainedTile
 from fastmargin.her2.result import Result
+from fastmargin.report import overlay
+from fastmargin.report.pictures import css_colours, heat_colours, ramp
+from fastmargin.report.wording import Statement
 
 _PANEL, _CAPTION, _GAP = 384, 30, 6
 _OPACITY = 0.55
@@ -15,7 +17,7 @@ _REGION_SIDE = 1024
 
 def class_colours(count: int) -> NDArray[np.uint8]:
     """From light to dark as the class rises, so that the order shows without colour vision."""
-    return np.asarray(colormaps["viridis"](np.linspace(1, 0.15, count), bytes=True))[:, :3]
+    return ramp(count, start=0.2)[::-1]
 
 
 def score_map(result: Result) -> Image.Image:
@@ -25,11 +27,16 @@ def score_map(result: Result) -> Image.Image:
         np.searchsorted(edges, (np.arange(side) + 0.5) * edges[-1] / side, "right") - 1
         for edges, side in ((cells.y_edges, height), (cells.x_edges, width))
     )
-    classes, pixels = result.tile_classes[np.ix_(row, col)], result.preview.copy()
-    scored = classes >= 0
-    gray = pixels[scored].mean(1, keepdims=True, dtype=np.float32)  # the stain would shift the hues
-    pixels[scored] = 0.3 * gray + 0.7 * class_colours(len(result.classes))[classes[scored]]
-    return Image.fromarray(pixels)
+    classes, plain = result.tile_classes[np.ix_(row, col)], Image.fromarray(result.preview)
+    colours = Image.fromarray(class_colours(len(result.classes)).take(classes, 0))
+    gray = plain.convert("L").convert("RGB")  # the stain would shift the hues
+    return Image.composite(Image.blend(gray, colours, 0.7), plain, Image.fromarray(classes >= 0))
+
+
+def score_overlay(result: Result, scores: Image.Image, said: Statement) -> Image.Image:
+    picture, colours = overlay.fitted(scores), css_colours(class_colours(len(result.classes)))
+    overlay.add_scale_bar(picture, result.layout.cells.size[1], result.provenance.pixel_size_um)
+    return overlay.framed(picture, said, list(map(overlay.Key, result.classes, colours)))
 
 
 def side_by_side(tile: ExplainedTile, *, synthetic: bool) -> Image.Image:
@@ -38,13 +45,13 @@ def side_by_side(tile: ExplainedTile, *, synthetic: bool) -> Image.Image:
     gray = plain.convert("L").convert("RGB")
     panels = [("H&E, synthetic model" if synthetic else "H&E", plain)]
     for name, heat in tile.maps.items():
-        colours = Image.fromarray(colormaps["inferno"](heat, bytes=True)[..., :3])
+        colours = Image.fromarray(heat_colours(heat))
         panels.append((name, Image.blend(gray, colours.resize(plain.size), _OPACITY)))
     sheet = Image.new("RGB", (len(panels) * (_PANEL + _GAP) - _GAP, _CAPTION + _PANEL), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(20)
+    draw = ImageDraw.Draw(sheet)
     for number, (caption, panel) in enumerate(panels):
         sheet.paste(panel, (number * (_PANEL + _GAP), _CAPTION))
-        draw.text((number * (_PANEL + _GAP), 2), caption, "black", font)
+        overlay.text(draw, (number * (_PANEL + _GAP), 2), caption, 20, "la", "black")
     return sheet
 
 

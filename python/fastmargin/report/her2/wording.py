@@ -1,44 +1,45 @@
 """What a result says, in the same words on a terminal and a page."""
 
-from fastmargin.errors import InputError
+from typing import TYPE_CHECKING
+
 from fastmargin.her2.explanation import ExplainedTile, Explanation
-from fastmargin.her2.model import Training
 from fastmargin.her2.result import Result
 from fastmargin.her2.settings import SCORES
-from fastmargin.report.wording import printable
+from fastmargin.report import wording
 
-BY_IMAGE = (
-    "Patients are not known, so the split is by image. One patient's images may be on both sides "
-    "of it, which flatters the figures."
-)
+if TYPE_CHECKING:
+    from fastmargin.her2.model import Model
 
 
-def summarize(found: Result | Explanation, name: str | None = None) -> str:
-    result, tiles = parts(found)
-    lines = [*grounds(result), *cautions(result)]
+def summarize(result: Result | Explanation, name: str | None = None) -> str:
+    """The score, its grounds, any explained tiles and the timings, as lines for a terminal."""
+    scored, tiles = parts(result)
+    lines = []
     for tile in tiles:
         lines += [tile_title(tile), *(f"  {line}" for line in tile_notes(tile))]
-    title = f"{name or result.provenance.source or 'image'}: {headline(result)}"
-    return "\n  ".join(map(printable, [title, *lines]))
+    said = statement(scored, name or scored.provenance.source or "image")
+    return said.text(*lines, wording.run_line(scored))
+
+
+def statement(result: Result, name: str) -> wording.Statement:
+    tone: wording.Tone = "indeterminate" if result.reason else "neutral"
+    return wording.Statement(_headline(result), name, _cautions(result), _grounds(result), tone)
 
 
 def parts(found: Result | Explanation) -> tuple[Result, tuple[ExplainedTile, ...]]:
-    if isinstance(found, Explanation):
-        return found.result, found.tiles
-    if isinstance(found, Result):
-        return found, ()
-    raise InputError(f"expected a HER2 Result or Explanation, not {type(found).__name__}")
+    wording.require_kind(found, Result, Explanation)
+    return (found.result, found.tiles) if isinstance(found, Explanation) else (found, ())
 
 
-def headline(result: Result) -> str:
+def _headline(result: Result) -> str:
     if result.reason == "mixed":
         return f"NO SCORE: mostly {result.most_probable}, with tiles up to {result.highest}"
-    if result.score is None:
+    if result.reason:
         return "NO SCORE"
-    return f"HER2 {result.score}, predicted from H&E" if result.classes == SCORES else result.score
+    return f"HER2 {result.label}, predicted from H&E" if result.classes == SCORES else result.label
 
 
-def grounds(result: Result) -> list[str]:
+def _grounds(result: Result) -> list[str]:
     if result.reason == "no_tissue":
         least = result.provenance.settings.min_tissue
         return [
@@ -52,10 +53,10 @@ def grounds(result: Result) -> list[str]:
     ]
 
 
-def cautions(result: Result) -> list[str]:
+def _cautions(result: Result) -> list[str]:
     provenance, lines = result.provenance, []
     if provenance.synthetic:
-        lines.append("SYNTHETIC MODEL: trained on drawings, so its scores say nothing of tissue.")
+        lines.append(wording.SYNTHETIC_MODEL)
     if not provenance.scale_known:
         lines.append(
             "The model's training images stated no pixel size. The score holds only if this image "
@@ -100,18 +101,20 @@ def tile_notes(tile: ExplainedTile) -> list[str]:
     return lines
 
 
-def training_lines(training: Training) -> list[str]:
+def summarize_training(model: "Model") -> str:
+    training = model.training
     counts = ", ".join(f"{count:,} of {label}" for label, count in training.images.items())
     kind = "synthetic images" if training.synthetic else "images"
     whose = "" if training.patients is None else f" of {training.patients:,} patients"
-    curves, best = training.curves, training.curves.best_epoch
     lines = [
         f"Trained on {training.tiles:,} tiles from {kind}{whose}: {counts}.",
-        f"Kept epoch {best + 1} of {curves.epochs}, with a validation accuracy of "
-        f"{curves.validation['accuracy'][best]:.3f} on tiles.",
+        f"{wording.kept_epoch(training.curves, 'accuracy', 'accuracy')} on tiles.",
     ]
     if training.patients is None:
-        lines.append(BY_IMAGE)
+        lines.append(wording.NO_PATIENTS)
     if not training.scale_known:
         lines.append("No image states a pixel size, so the model cannot rescale what it scores.")
-    return [printable(line) for line in lines]
+    return "\n  ".join(map(wording.printable, lines))
+
+
+training_lines = lambda t: summarize_training(type("", (), {"training": t})).split("\n  ")  # noqa: E731  # BRIDGE

@@ -1,20 +1,5 @@
 """Text, pictures and pages from OCT tissue results and evaluations."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from fastmargin._lazy import lazy_names
-
-if TYPE_CHECKING:
-    from fastmargin.report.oct.evaluation import summarize_evaluation, write_evaluation
-    from fastmargin.report.oct.specimen import write_report
-    from fastmargin.report.oct.wording import summarize
-else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        summarize="wording",
-        summarize_evaluation="evaluation",
-        write_evaluation="evaluation",
-        write_report="specimen",
-    )
-
-__all__ = ["summarize", "summarize_evaluation", "write_evaluation", "write_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,54 +1,36 @@
-"""An evaluation as text, as a page and as JSON."""
+"""An evaluation as text and as files."""
 
-import json
 import math
-import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fastmargin.io.file_sets import require_all_writable, write_all
-from fastmargin.learning import plots
 from fastmargin.oct.tissue.evaluation import Evaluation
 from fastmargin.oct.tissue.figures import Spread
 from fastmargin.oct.tissue.settings import CLASSES
-from fastmargin.report import html
+from fastmargin.report import charts, folders, html, wording
 from fastmargin.report.oct.wording import words
+from fastmargin.report.wording import decimal
 
-_SYNTHETIC = "SYNTHETIC COHORT: these figures are of generated volumes, and say nothing of tissue."
 _NETWORKS = {"oct": "OCT", "attenuation": "attenuation", "both": "OCT + attenuation"}
 _METRICS = {"precision": "PPV", "npv": "NPV", "auc": "AUC", "mcc": "MCC"}
-_FILES = ("evaluation.html", "evaluation.json")
 
 
-def summarize_evaluation(evaluation: Evaluation) -> str:
-    """Each metric's mean and deviation over the folds, as a table for a terminal."""
-    rows = _table(evaluation)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*_cautions(evaluation), *_scope(evaluation), "", *lines])
-
-
-def require_room(directory: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, if the files would be refused."""
-    require_all_writable(directory, _FILES, overwrite=overwrite)
+def summarize_evaluation(found: Evaluation) -> str:
+    """Each metric's mean and deviation over the folds, as lines for a terminal."""
+    return _statement(found).text_with(_table(found))
 
 
 def write_evaluation(
-    evaluation: Evaluation, directory: str | os.PathLike[str], *, overwrite: bool = False
+    found: Evaluation, directory: folders.Directory, *, overwrite: bool = False
 ) -> Path:
-    """Write evaluation.html and .json in `directory`, and return the path of the page."""
-    require_room(directory, overwrite=overwrite)
-    contents = _page(evaluation), json.dumps(evaluation.to_dict()).encode() + b"\n"
-    write_all(directory, dict(zip(_FILES, contents, strict=True)))
-    return Path(directory, _FILES[0])
+    """Write evaluation.html, .json and .csv, which has each sub-image, and give the first."""
+    page, rows = _page(found), _rows(found)
+    return folders.write_study(directory, page, found.to_dict(), rows, overwrite=overwrite)
 
 
-def _cautions(evaluation: Evaluation) -> list[str]:
-    return [_SYNTHETIC] if evaluation.synthetic else []
-
-
-def _scope(evaluation: Evaluation) -> list[str]:
+def _statement(evaluation: Evaluation) -> wording.Statement:
     specimens = evaluation.specimens
     used = ", ".join(f"{sum(s.counts[k] for s in specimens)} {words(k)}" for k in CLASSES)
     left = ", ".join(f"{sum(s.indeterminate[k] for s in specimens)} {words(k)}" for k in CLASSES)
@@ -59,7 +41,8 @@ def _scope(evaluation: Evaluation) -> list[str]:
     ]
     if evaluation.comparisons and evaluation.folds < 6:
         lines.append("With fewer than 6 folds, Wilcoxon's test cannot give p < 0.05.")
-    return lines
+    cautions = [wording.SYNTHETIC_COHORT] * evaluation.synthetic
+    return wording.Statement("Evaluation", "OCT tissue classification", cautions, lines)
 
 
 def _table(evaluation: Evaluation) -> list[list[str]]:
@@ -72,7 +55,7 @@ def _table(evaluation: Evaluation) -> list[list[str]]:
             [
                 f"{words(label) or 'total'} {_METRICS.get(metric, metric)}",
                 *(_spread(found.metrics[key]) for found in networks.values()),
-                *(_number(pair.p_values[key]) for pair in pairs),
+                *(decimal(pair.p_values[key]) for pair in pairs),
             ]
         )
     return rows
@@ -81,44 +64,48 @@ def _table(evaluation: Evaluation) -> list[list[str]]:
 def _spread(spread: Spread) -> str:
     known = sum(not math.isnan(value) for value in spread.folds)
     partial = f" ({known} of {len(spread.folds)} folds)" if 0 < known < len(spread.folds) else ""
-    return _number(spread.mean) + (f" ± {spread.sd:.3f}" if known > 1 else "") + partial
+    return decimal(spread.mean) + (f" ± {spread.sd:.3f}" if known > 1 else "") + partial
 
 
-def _number(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.3f}"
+def _rows(found: Evaluation) -> list[dict[str, Any]]:
+    tested, rows = found.sub_images, []
+    for k, specimen in enumerate(found.specimens[number] for number in tested.specimen):
+        row = {"file": specimen.file, "patient": specimen.patient, "row": tested.row[k]}
+        row |= {"col": tested.col[k], "truth": CLASSES[tested.label[k]], "fold": tested.fold[k]}
+        for name, each in found.networks.items():
+            row |= {f"{name} {c}": p for c, p in zip(CLASSES, each.probabilities[k], strict=True)}
+        rows.append(row)
+    return rows
 
 
-def _page(evaluation: Evaluation) -> bytes:
-    networks = {_NETWORKS[name]: found for name, found in evaluation.networks.items()}
-    rocs = [
-        plots.roc_plot({name: found.roc[k] for name, found in networks.items()}, words(k))
-        for k in CLASSES
-    ]
-    names = [words(label) for label in CLASSES]
-    matrices = [plots.confusion_plot(n.confusion, names, name) for name, n in networks.items()]
-    learning = [
-        plots.learning_plot(
-            {
-                "training": n.curves[0].training["loss"],
-                "validation": n.curves[0].validation["loss"],
-            },
-            name,
-        )
-        for name, n in networks.items()
-    ]
+def _page(found: Evaluation) -> bytes:
+    networks = {_NETWORKS[name]: each for name, each in found.networks.items()}
+    names, scanner = [words(label) for label in CLASSES], found.scanner
+    calibrated = "calibrated" if scanner.calibrated else "not calibrated"
+    facts = {"Scanner": f"voxels of {scanner.spacing}, {calibrated}"}
     return html.render(
-        "oct_evaluation.html",
-        evaluation=evaluation,
+        "oct/evaluation.html",
+        _statement(found),
+        {"Provenance": facts | wording.training_facts(found), "Settings": found.settings},
+        table=_table(found),
+        notes=["Each class is scored against the other two."],
+        charts={
+            "ROC: the mean over folds, with one standard deviation shaded": [
+                charts.roc_chart({name: each.roc[k] for name, each in networks.items()}, words(k))
+                for k in CLASSES
+            ],
+            "Confusion, over all folds": [
+                charts.Confusion(name, names, each.confusion) for name, each in networks.items()
+            ],
+            "Learning curves, in the first fold": [
+                charts.learning_chart(each.curves[0], name) for name, each in networks.items()
+            ],
+        },
+        evaluation=found,
         networks=networks,
-        cautions=_cautions(evaluation),
-        scope=_scope(evaluation),
-        table=_table(evaluation),
-        rocs=[html.data_url(picture) for picture in rocs],
-        matrices=[html.data_url(picture) for picture in matrices],
-        learning=[html.data_url(picture) for picture in learning],
-        mistakes=_mistakes(evaluation),
+        malignant=wording.figures_table({name: each.malignant for name, each in networks.items()}),
+        mistakes=_mistakes(found),
         spread=_spread,
-        number=_number,
     )
 
 
@@ -130,7 +117,9 @@ def _mistakes(evaluation: Evaluation) -> list[list[tuple[int, int]]]:
     )
     malignant = truth == CLASSES.index("malignant")
     wrong = [np.argmax(n.probabilities, 1) != truth for n in evaluation.networks.values()]
-    return [
-        [(int(each[own].sum()), int((each & malignant)[own].sum())) for each in wrong]
-        for own in (specimen == number for number in range(len(evaluation.specimens)))
+    size = len(evaluation.specimens)
+    counts = [
+        [np.bincount(specimen[own], minlength=size) for own in (each, each & malignant)]
+        for each in wrong
     ]
+    return [[(int(a), int(b)) for a, b in row] for row in np.transpose(counts, (2, 0, 1))]

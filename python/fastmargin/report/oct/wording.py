@@ -2,12 +2,15 @@
 
 import math
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from fastmargin.oct.tissue.result import Result
 from fastmargin.oct.tissue.settings import CLASSES
-from fastmargin.report.wording import printable
+from fastmargin.report import wording
 
-SYNTHETIC = "SYNTHETIC MODEL: trained on generated volumes, it says nothing of real tissue."
+if TYPE_CHECKING:
+    from fastmargin.oct.tissue.model import Model
+
 REASONS = {
     "not_scanned": "not scanned",
     "little_tissue": "under half tissue",
@@ -18,20 +21,35 @@ REASONS = {
 
 def summarize(result: Result, name: str | None = None) -> str:
     """The counts, what has no class and why, and the timings, as lines for a terminal."""
-    made, times = result.provenance, result.timings
-    found = [f"{result.counts[k]} {words(k)} ({result.areas_mm2[k]:.1f} mm²)" for k in CLASSES]
-    lines = [
-        f"{printable(name or made.source or 'volume')}: {headline(result)}",
-        *([SYNTHETIC] if made.synthetic else []),
-        f"Sub-images: {', '.join(found)}.",
-        *gaps(result),
-        f"En face {times.en_face_s:.2f} s, classes {times.classify_s:.2f} s "
-        f"({made.device}, {made.engine}, {made.precision})",
-    ]
-    return "\n  ".join(lines)
+    wording.require_kind(result, Result)
+    said = statement(result, name or result.provenance.source or "volume")
+    return said.text(wording.run_line(result))
 
 
-def headline(result: Result) -> str:
+def statement(result: Result, name: str) -> wording.Statement:
+    counts = result.counts
+    tone: wording.Tone = "neutral"
+    if counts["malignant"]:
+        tone = "malignant"
+    elif counts["indeterminate"] or not any(counts[label] for label in CLASSES):
+        tone = "indeterminate"
+    found = [f"{counts[k]} {words(k)} ({result.areas_mm2[k]:.1f} mm²)" for k in CLASSES]
+    grounds = [f"Sub-images: {', '.join(found)}.", *_gaps(result)]
+    cautions = [wording.SYNTHETIC_MODEL] * result.provenance.synthetic
+    return wording.Statement(_headline(result), name, cautions, grounds, tone)
+
+
+def summarize_training(model: "Model") -> str:
+    training = model.training
+    counts = ", ".join(f"{count} {words(label)}" for label, count in training.sub_images.items())
+    kind = "synthetic patients" if training.synthetic else "patients"
+    return (
+        f"Trained on sub-images of {training.patients} {kind}: {counts}.\n"
+        f"  {wording.kept_epoch(training.curves, 'mcc', 'MCC')} on the same patients."
+    )
+
+
+def _headline(result: Result) -> str:
     counts = result.counts
     classified = sum(counts[label] for label in CLASSES)
     if not classified:
@@ -42,7 +60,7 @@ def headline(result: Result) -> str:
     return f"0 of {classified} classified sub-images malignant{unknown}"
 
 
-def gaps(result: Result) -> list[str]:
+def _gaps(result: Result) -> list[str]:
     found = result.sub_images
     if found.tissue.any():
         lines = [f"{math.floor(100 * result.coverage + 1e-9)}% of the tissue found has a class."]

@@ -1,0 +1,9 @@
+from . import confocal as confocal
+from . import dce as dce
+from . import duv as duv
+from . import folders as folders
+from . import her2 as her2
+from . import oct as oct
+from .duv import summarize as summarize
+from .duv import write_evaluation as write_evaluation
+from .duv import write_report as write_report
