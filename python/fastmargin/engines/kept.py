@@ -20,6 +20,8 @@ from fastmargin.io.cache import ArrayCache, cache_home, key_of
 
 logger = logging.getLogger(__name__)
 
+MAX_BYTES = 2 * 2**30  # about a dozen models
+
 
 class KeptNetwork:
     """Makes its reference only if the cache lacks a form. Safe from several threads.
@@ -30,7 +32,7 @@ class KeptNetwork:
 
     def __init__(self, identity: object, make: Callable[[], Reference]) -> None:
         self._identity, self._make, self._lock = identity, functools.cache(make), threading.Lock()
-        self._cache = ArrayCache(cache_home() / "networks")
+        self._cache = ArrayCache(cache_home() / "networks", MAX_BYTES)
 
     def reference(self) -> Reference:
         with self._lock:
