@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import uuid
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def square(warm, item):
     if item == "always deadly" or (item == "deadly once" and not once.exists()):
         once.touch()
         die()
+    while item == "stuck" and warm.mark.exists():
+        time.sleep(0.05)
     if item == "bad":
         raise InputError("a bad item")
     return (item**2 if isinstance(item, int) else item), warm.mark.name, warm.threads

@@ -3,6 +3,7 @@ import itertools
 import socket
 import time
 
+import psutil
 import pytest
 
 import fastmargin as fm
@@ -10,6 +11,7 @@ from tests.service import cluster_jobs
 
 pytest.importorskip("distributed")
 
+from fastmargin.duv import cluster as dispatching
 from fastmargin.duv.cluster import ClusterError, map_on_cluster
 
 
@@ -67,6 +69,32 @@ def test_it_connects_to_the_scheduler_and_nothing_else(squares, cluster, monkeyp
     assert set(clients[0].rpc.available) == {cluster.scheduler_address}
     assert clients[0].cluster is None
     outputs.close()
+
+
+def test_an_item_that_hangs_fails_and_its_worker_gets_no_more(squares, tmp_path, monkeypatch):
+    outputs = squares(itertools.chain(["stuck"], itertools.count()))
+    try:
+        for item, output in outputs:
+            if item == "stuck":
+                assert "did not finish it in 1.5 s" in str(output)
+                break
+            monkeypatch.setattr(dispatching, "MAX_ITEM_S", 1.5)  # once the workers have started
+        assert len({output[1] for _, output in itertools.islice(outputs, 5, 25)}) == 1
+    finally:
+        outputs.close()
+        for mark in tmp_path.glob("*.warm"):
+            mark.unlink(missing_ok=True)
+
+
+@pytest.mark.slow
+def test_a_frozen_worker_is_passed_over(squares, cluster, caplog):
+    frozen = psutil.Process(next(iter(cluster.workers.values())).pid)
+    frozen.suspend()
+    try:
+        assert sorted(item for item, _ in squares(range(5), wait_s=2)) == list(range(5))
+    finally:
+        frozen.resume()
+    assert "does not answer" in caplog.text
 
 
 def test_a_killed_worker_loses_and_repeats_no_item(squares, tmp_path):

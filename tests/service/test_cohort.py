@@ -22,6 +22,9 @@ from fastmargin.report import folders
 from fastmargin.service import archive, progress
 from fastmargin.service import cohort as running
 from fastmargin.service.cohort import classify_cohort
+from fastmargin.service.inbox import Version
+from fastmargin.service.ledger import Ledger
+from fastmargin.service.listing import Listed
 
 
 class Killed(BaseException):
@@ -146,6 +149,32 @@ def test_a_kill_between_a_report_and_its_record_loses_nothing(tiny_model, put):
     assert [row.folder for row in summary.rows] == ["a", "b", "c"]
 
 
+def test_of_the_files_open_in_a_crash_only_the_one_that_caused_it_fails(
+    tiny_model, put, crashing_decoder
+):
+    put("in/a.bmp", "malignant"), put("in/crash.bmp")
+    for name in ("a.bmp", "crash.bmp"):
+        Ledger(Path("out/.fastmargin-classify")).add("reading", str(Path("in", name).resolve()))
+    for _ in range(2):
+        summary = classify_cohort("in", tiny_model, "out")
+        assert labels(summary) == ["malignant", "failed"]
+        assert summary.rows[1].error.startswith("in/crash.bmp: reading it crashes the process")
+
+
+def test_a_damaged_record_is_never_reused(tiny_model, put, mutations):
+    put("a.bmp", "malignant")
+    classify_cohort("a.bmp", tiny_model, "out", reports=False)
+    slide, version = Listed("a.bmp"), Version.of(Path("a.bmp").stat())
+    recipe = running._recipe(tiny_model, {"channels": None, "pixel_size_um": None}, {})
+    kept = archive.Archive(Path("out"), recipe, reports=False, overwrite=False)
+    record = kept.ledger.path("slide", slide.place, False)
+    whole = record.read_bytes()
+    for data in (whole, *mutations(whole, 200)):
+        record.write_bytes(data)
+        assert (kept.reuse(slide, version) is not None) == (data == whole)
+    assert labels(classify_cohort("a.bmp", tiny_model, "out", reports=False)) == ["malignant"]
+
+
 @pytest.mark.parametrize("change", ["file", "model", "channels", "precision", "result"])
 def test_a_result_that_no_longer_stands_is_neither_reused_nor_replaced_unasked(
     tiny_model, put, change
@@ -257,6 +286,18 @@ def test_a_killed_command_is_finished_by_running_it_again(run, put, tiny_path):
     assert (status, parsed(out)[:3]) == (0, before)
     assert [row["label"] for row in table()] == ["benign", "malignant"] * 6
     assert len(list(Path("out").glob("*/result.json"))) == len(out.splitlines()) == 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "words", [("classify",), ("watch", "--once", "--settle=0", "--patience=0")]
+)
+def test_a_file_that_crashes_its_decoder_ends_only_one_run(put, tiny_path, crashing_decoder, words):
+    put("in/a.bmp"), put("in/crash.bmp"), put("in/d.bmp", "malignant")
+    words = [*words, "in", "-o", "out", "-m", str(tiny_path)]
+    assert subprocess.run([sys.executable, "-m", "fastmargin", *words]).returncode == 139
+    assert main(words) == 1
+    assert sorted(file.parent.name[0] for file in Path("out").glob("*/result.json")) == ["a", "d"]
 
 
 @pytest.mark.slow

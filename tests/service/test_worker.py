@@ -188,10 +188,33 @@ def test_any_request_is_answered_and_none_is_an_internal_error(client, op, field
     assert code(client.call(op, **fields)) != "internal"
 
 
+def test_each_damaged_line_gets_one_reply_and_none_is_an_internal_error(
+    client, share, images, mutations
+):
+    image = images["malignant"]
+    scan, tile = client.start(image), share(image) | {"height": 8, "width": 9, "row_stride": 1290}
+    for op, fields in {
+        "tile": {"scan": scan, "x": 10, "y": 20, "pixels": tile | {"dtype": "uint8", "offset": 3}},
+        "background": {"scan": scan, "x": 10, "y": 20, "width": 30, "height": 40},
+        "finish": {"scan": scan, "timeout_s": 1.5, "missing_is_background": False},
+        "classify": {"pixels": tile, "channels": None, "pixel_size_um": 0.5},
+        "start": {"height": 300, "width": 300, "pixel_size_um": 0.5},
+    }.items():
+        line = json.dumps({"version": 1, "id": 1, "op": op, **fields}).encode()
+        for damaged in filter(bytes.strip, mutations(line, 300)):
+            client.requests.write(damaged + b"\n")
+            reply = client.receive()
+            assert (code(reply) != "internal", "result" in reply) == (True, False), damaged
+            if reply["ok"] and "scan" in reply:
+                client.call("cancel", scan=reply["scan"])
+    client.call("tile", scan=scan, x=0, y=0, pixels=share(image))
+    assert client.call("finish", scan=scan)["result"]["label"] == "malignant"
+
+
 @given(
     size=st.tuples(st.integers(1, 9), st.integers(1, 9)),
     offset=st.integers(0, 9),
-    padding=st.integers(0, 5),
+    padding=st.integers(0, 5) | st.sampled_from([65_000, 70_000]),
     dtype=st.sampled_from(["uint8", "uint16"]),
 )
 def test_pixels_are_read_at_any_offset_and_stride_but_not_past_the_end(

@@ -5,6 +5,7 @@ that joins later, and it is known which items a dead worker held.
 """
 
 import contextlib
+import functools
 import logging
 import operator
 import os
@@ -30,6 +31,8 @@ with needs_extra("cluster", "running on a cluster"):
 logger = logging.getLogger(__name__)
 
 MAX_DEATHS = 3  # of workers that held one item, or that were starting when none was ready
+# Two slides of 10,000 patches, in eight orientations, take about this long on a single core.
+MAX_ITEM_S = 3600
 _IN_FLIGHT = 2  # items on a worker: one is read while the other is in the network
 _CONNECT_S = 10
 _FETCH_S = 600
@@ -62,8 +65,9 @@ def map_on_cluster(
 ) -> Generator[tuple[Item, Output | Exception], None, None]:
     """Each item exactly once, as it finishes, with `function(warm, item)` or its exception.
 
-    An item whose worker dies runs again, so `function` must be safe to repeat. All traffic goes
-    through the scheduler. Closing the generator, or the end of this process, frees the workers.
+    An item whose worker dies runs again, so `function` must be safe to repeat. One that takes over
+    `MAX_ITEM_S` fails, and its worker is given no more. All traffic goes through the scheduler.
+    Closing the generator, or the end of this process, frees the workers.
 
     Args:
         address: The scheduler's, such as "tcp://10.0.0.5:8786".
@@ -72,7 +76,7 @@ def map_on_cluster(
         function: Likewise, but sent with each item. Two calls may share the warm object at once.
         items: Taken only as workers have room.
         files: What the workers will read, by absolute path. One in each folder is checked.
-        wait_s: How long to wait when there is no running worker.
+        wait_s: How long to wait when there is no running worker, or for a new one to answer.
 
     Raises:
         ClusterError: The scheduler cannot be reached, or there is no worker, or one is unfit.
@@ -139,12 +143,14 @@ class _Resident:
 class _Task(Generic[Item]):
     item: Item
     deaths: int = 0
+    sent_s: float = 0
 
 
 @dataclass(eq=False)
 class _Worker(Generic[Item]):
     resident: distributed.Future[Any]
     starting: distributed.Future[Any] | None
+    enlisted_s: float
     running_s: float  # when it was last seen neither paused nor closing
     tasks: dict[distributed.Future[Any], _Task[Item]] = field(default_factory=dict)
 
@@ -160,6 +166,7 @@ class _Dispatcher(Generic[Item, Output]):
 
     def __post_init__(self) -> None:
         self._workers: dict[str, _Worker[Item]] = {}
+        self._hung: set[str] = set()
         self._fresh = (_Task(item) for item in self.items)
         self._next = next(self._fresh, None)
         self._suspects: deque[_Task[Item]] = deque()  # a worker died holding them
@@ -194,6 +201,20 @@ class _Dispatcher(Generic[Item, Output]):
                 del worker.tasks[future]
         except _LOST:
             self._lose(name)
+        else:
+            self._drop_if_hung(name, worker)
+
+    def _drop_if_hung(self, name: str, worker: _Worker[Item]) -> None:
+        """Dask notices a worker that stops answering, but not a thread that is stuck in one."""
+        overdue_s = time.monotonic() - MAX_ITEM_S
+        oldest = next(iter(worker.tasks), None)
+        if oldest is not None and worker.tasks[oldest].sent_s < overdue_s:
+            cause = f"the worker {name} did not finish it in {MAX_ITEM_S:g} s"
+            self._done.append((worker.tasks.pop(oldest).item, DeviceError(cause)))
+        elif not (worker.starting and worker.enlisted_s < overdue_s):
+            return
+        self._hung.add(name)
+        self._lose(name)
 
     def _lose(self, name: str) -> None:
         worker = self._workers.pop(name)
@@ -213,7 +234,7 @@ class _Dispatcher(Generic[Item, Output]):
         if self.client.status != "running":
             raise ClusterError(f"lost the Dask scheduler at {self.address}")
         listed = self.client.scheduler_info(n_workers=-1)["workers"]
-        running = {name: about for name, about in listed.items() if about["status"] == "running"}
+        running = {name for name in listed if listed[name]["status"] == "running"} - self._hung
         now_s = time.monotonic()
         for name, worker in list(self._workers.items()):
             if name in running:
@@ -228,19 +249,26 @@ class _Dispatcher(Generic[Item, Output]):
             logger.warning("waiting up to %g s for a worker at %s", self.wait_s, self.address)
         elif now_s > self._deadline_s:
             advice = f"start one with `dask worker {self.address}`"
-            if listed:
+            if listed.keys() & self._hung:
+                advice = "those there have hung; restart them"
+            elif listed:
                 advice = "those there are paused or closing; raise their --memory-limit"
             raise ClusterError(f"no worker is running at {self.address}: {advice}")
 
-        for name in running.keys() - self._workers.keys():
+        for name in running - self._workers.keys():
             with contextlib.suppress(OSError, *_LOST):  # it has just gone
-                self._enlist(name, running[name]["nthreads"])
+                self._enlist(name, listed[name]["nthreads"])
         self._look_s = time.monotonic() + _LOOK_S
 
     def _enlist(self, name: str, threads: int) -> None:
         # Through the standard library, since no function of ours is sure to be there.
+        ask = functools.partial(self.client.run, pkgutil.resolve_name, "fastmargin:__version__")
         try:
-            found = self.client.run(pkgutil.resolve_name, "fastmargin:__version__", workers=[name])
+            found = self.client.sync(ask, workers=[name], callback_timeout=self.wait_s)
+        except TimeoutError:
+            logger.warning("the worker %s does not answer", name)
+            self._hung.add(name)
+            return
         except ImportError as error:
             raise ClusterError(f"the worker {name} cannot import fastmargin: {error}") from error
         if found[name] != fastmargin.__version__:
@@ -250,7 +278,8 @@ class _Dispatcher(Generic[Item, Output]):
             )
         resident = _Resident(*self.recipe, threads)
         sent = self.client.scatter(resident, workers=[name], hash=False, timeout=_LOOK_S)
-        self._workers[name] = _Worker(sent, self._submit(name, sent, None), time.monotonic())
+        now_s = time.monotonic()
+        self._workers[name] = _Worker(sent, self._submit(name, sent, None), now_s, now_s)
 
     def _feed(self, name: str, worker: _Worker[Item]) -> None:
         """A suspect runs alone, so that an item that kills workers takes no other with it."""
@@ -261,7 +290,7 @@ class _Dispatcher(Generic[Item, Output]):
                 return
             else:
                 task, self._next = self._next, next(self._fresh, None)
-            call = pickle.dumps((self.function, task.item))
+            call, task.sent_s = pickle.dumps((self.function, task.item)), time.monotonic()
             worker.tasks[self._submit(name, worker.resident, call)] = task
 
     def _submit(

@@ -40,9 +40,10 @@ class Archive:
     def __init__(self, folder: Path, recipe: object, *, reports: bool, overwrite: bool) -> None:
         self.folder, self.reports, self._overwrite = folder, reports, overwrite
         self._recipe = json.dumps(recipe, sort_keys=True)
-        self._ledger = Ledger(folder / ".fastmargin-classify")
+        self.ledger = Ledger(folder / ".fastmargin-classify")
         # It shows that the folder can be written, and lets a worker show that it sees the folder.
-        self.token = self._ledger.add("token").absolute()
+        self.ledger.add("token")
+        self.token = self.ledger.path("token").absolute()
 
     def reuse(self, slide: Listed, version: Version) -> Classified | None:
         record = self._record(slide, version)
@@ -55,10 +56,7 @@ class Archive:
             compared = record.files if self._overwrite else ["result.json"]
             if record.files.keys() - marks or any(marks[n] != record.files[n] for n in compared):
                 return None
-        try:
-            return Classified(Path(slide.path), _restored(record.result), folder, reused=True)
-        except (KeyError, ValueError):  # damaged
-            return None
+        return Classified(Path(slide.path), _restored(record.result), folder, reused=True)
 
     def begin(self, slide: Listed, version: Version) -> Path | None:
         """Claim the folder for its report. Raises if that would replace other results unasked."""
@@ -91,43 +89,39 @@ class Archive:
         run = "summary", [os.path.realpath(source) for source in sources], self._recipe
 
         def is_ours(path: Path) -> bool:
-            return path.is_file() and self._ledger.has(*run, digest_of(path))
+            return path.is_file() and self.ledger.has(*run, digest_of(path))
 
         names = itertools.chain(["summary.csv"], map("summary-{}.csv".format, itertools.count(2)))
         with output_errors(self.folder):
             paths = (self.folder / name for name in names)
             path = next(p for p in paths if self._overwrite or not os.path.lexists(p) or is_ours(p))
-        self._ledger.add(*run, hashlib.sha256(table).hexdigest())
+        self.ledger.add(*run, hashlib.sha256(table).hexdigest())
         with atomic_write(path) as file:
             file.write(table)
         return path
 
     def _record(self, slide: Listed, version: Version) -> _Record | None:
         """The slide's, if it is of this content and this recipe."""
-        stored = self._ledger.detail("slide", slide.place, self.reports)
+        stored = self.ledger.detail("slide", slide.place, self.reports)
         try:
             record = msgspec.convert(json.loads(stored), _Record)
             is_same = record.recipe == self._recipe and (
                 record.version == version
-                or (record.version.size == version.size and record.digest == _digest(slide))
+                or (record.version.size == version.size and record.digest == digest_of(slide.path))
             )
-        except (ValueError, OSError):  # none, or damaged; or the slide cannot be read now
+        except (ValueError, OSError):  # none, or another version's; or the slide cannot be read now
             return None
         return record if is_same else None
 
     def _store(self, slide: Listed, record: _Record) -> None:
         # json, unlike msgspec, takes file names that are not UTF-8.
         stored = json.dumps(msgspec.structs.asdict(record)).encode()
-        self._ledger.add("slide", slide.place, self.reports, detail=stored)
+        self.ledger.add("slide", slide.place, self.reports, detail=stored)
 
 
 def folder_key(slide: Listed) -> tuple[str, str]:
     """The name and the identity of its folder of results."""
     return slide.name or Path(slide.path).stem, f"file {slide.place}"
-
-
-def _digest(slide: Listed) -> str:
-    return digest_of(Path(slide.path))
 
 
 def _marks(folder: Path) -> dict[str, str | int]:

@@ -17,6 +17,7 @@ from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.report.folders import release_folder
 from fastmargin.service.archive import Archive
+from fastmargin.service.crashes import guarded
 from fastmargin.service.inbox import Version
 from fastmargin.service.listing import Listed, is_many, list_slides
 from fastmargin.service.outcomes import Classified, Failed, Outcome
@@ -77,7 +78,7 @@ def classify_cohort(
     if left:
         tasks = run.tasks(left)
         if scheduler is None:
-            performed = _here(tasks, model, compute)
+            performed = _here(tasks, model, compute, archive)
         else:
             files = [archive.token] if archive and reports else []
             files += [Path(slides[index].place) for index in left]
@@ -97,11 +98,19 @@ def _recipe(model: Model, options: dict[str, Any], compute: dict[str, Any]) -> o
     return fm.__version__, model.fingerprint, channels, options["pixel_size_um"], asked
 
 
-def _here(tasks: Iterator[Task], model: Model, compute: dict[str, Any]) -> _Performed:
+def _here(
+    tasks: Iterator[Task], model: Model, compute: dict[str, Any], archive: Archive | None
+) -> _Performed:
+    def work(task: Task) -> tuple[Classified, str]:
+        if archive is None:
+            return perform(classifier, task)
+        with guarded(archive.ledger, task.slide.place, task.options):
+            return perform(classifier, task)
+
     with fm.Classifier(model, **compute) as classifier:
         tasks, again = itertools.tee(tasks)
         threads = default_in_flight(classifier.provenance.threads)
-        outputs = in_order(functools.partial(perform, classifier), tasks, threads)
+        outputs = in_order(work, tasks, threads)
         with contextlib.closing(outputs):
             for output in outputs:
                 yield next(again), output
@@ -176,8 +185,8 @@ class _Run:
         slide = self._slides[task.index]
         path = Path(slide.path)
         if isinstance(output, Exception):
-            if isinstance(output, InputError):  # a worker knows the file by its absolute path
-                output.args = (str(output).replace(task.slide.path, slide.path, 1),)
+            if isinstance(output, InputError):  # it may name the file by its absolute path
+                output.args = (str(output).replace(slide.place, slide.path, 1),)
             return Failed(path, output)
         done, digest = output
         done = dataclasses.replace(

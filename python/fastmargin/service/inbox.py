@@ -33,16 +33,16 @@ class Version(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def digest_of(path: Path) -> str:
+def digest_of(path: str | Path) -> str:
     """The content tells a new specimen with an old one's size and time from a mere chmod."""
-    with path.open("rb") as data:
+    with Path(path).open("rb") as data:
         return hashlib.file_digest(data, "sha256").hexdigest()
 
 
 @dataclass
 class Listing:
     files: dict[str, Version] = field(default_factory=dict)  # by path within the folder
-    problems: set[str] = field(default_factory=set)  # what could not be looked at
+    problems: dict[str, str] = field(default_factory=dict)  # what could not be looked at, and why
     links: list[str] = field(default_factory=list)  # to folders; they are not followed
 
 
@@ -66,7 +66,7 @@ class Inbox:
                     elif stat.S_ISDIR(status.st_mode):
                         listing.links.append(entry.path)
                 except OSError as error:
-                    listing.problems.add(f"{entry.path}: {error.strerror}")
+                    listing.problems[entry.path] = f"{entry.path}: {error.strerror}"
         return listing
 
     def _entries(self, folder: str, listing: Listing) -> list[os.DirEntry[str]]:
@@ -75,7 +75,7 @@ class Inbox:
         try:
             entries = list(os.scandir(folder))
         except OSError as error:
-            listing.problems.add(f"{folder}: {error.strerror}")
+            listing.problems[folder] = f"{folder}: {error.strerror}"
             return []
         if any(entry.name == OWNER_FILE for entry in entries):  # an overlay is no specimen
             return []

@@ -29,18 +29,23 @@ class Ledger:
 
     def has(self, *fact: object) -> bool:
         with output_errors(self._folder):
-            return self._path(fact).exists()
+            return self.path(*fact).exists()
 
     def detail(self, *fact: object) -> bytes:
-        """Empty where there is no such fact."""
+        """Empty where there is no such fact, or its file is damaged."""
         with output_errors(self._folder):
-            return self._path(fact).read_bytes() if self.has(*fact) else b""
+            stored = self.path(*fact).read_bytes() if self.has(*fact) else b""
+        detail = stored.partition(b"\n")[2]
+        return detail if stored == _sealed(detail) else b""
 
-    def add(self, *fact: object, detail: bytes = b"") -> Path:
+    def add(self, *fact: object, detail: bytes = b"") -> None:
         make_folder(self._folder)
-        with atomic_write(self._path(fact)) as file:
-            file.write(detail)
-        return self._path(fact)
+        with atomic_write(self.path(*fact)) as file:
+            file.write(detail and _sealed(detail))
 
-    def _path(self, fact: object) -> Path:
+    def path(self, *fact: object) -> Path:
         return self._folder / hashlib.sha256(json.dumps(fact).encode()).hexdigest()
+
+
+def _sealed(detail: bytes) -> bytes:
+    return hashlib.sha256(detail).hexdigest().encode() + b"\n" + detail

@@ -1,5 +1,6 @@
 """The slides that files, folders and tables name."""
 
+import functools
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -22,7 +23,7 @@ class Listed:
     patient: str = ""
     problem: InputError | None = None  # then there is no slide to read
 
-    @property
+    @functools.cached_property
     def place(self) -> str:
         """The same from any working folder. A link to a file counts as a slide of its own."""
         path = Path(self.path)
@@ -60,8 +61,8 @@ def _in_folder(folder: Path, ignore: Collection[str]) -> Iterator[Listed]:
     listing = Inbox(folder, None, ignore).look()
     for link in sorted(listing.links):
         _log.warning("%s is a link to a folder, and is not followed", printable(link))
-    for problem in sorted(listing.problems):
-        yield Listed(problem.rpartition(": ")[0], problem=InputError(problem))
+    for path, problem in sorted(listing.problems.items()):
+        yield Listed(path, problem=InputError(problem))
     for name in sorted(listing.files):
         yield Listed(str(folder / name), _name(folder / name, folder))
 

@@ -1,6 +1,7 @@
 """Pixels from the file that a client has mapped."""
 
 import stat
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
 from fastmargin.service.protocol import Pixels
+
+_SPAN_BYTES = 2**19  # it stays in a core's cache
+_WIDEST_GAP_BYTES = 2**16  # that is quicker to read than to skip
 
 
 def read_pixels(pixels: Pixels) -> NDArray[Any]:
@@ -26,10 +30,27 @@ def read_pixels(pixels: Pixels) -> NDArray[Any]:
             raise InputError(f"{path}: the pixels end at byte {end}, the file at {status.st_size}")
         image = np.empty((pixels.height, pixels.width, 3), pixels.dtype)
         with path.open("rb") as file:
-            for index, run in enumerate([image] if stride == row_bytes else image):
-                file.seek(pixels.offset + index * stride)
-                if file.readinto(run.data) != run.nbytes:
-                    raise InputError(f"{path}: the file shrank while it was read")
+            rows = image.view(np.uint8).reshape(pixels.height, row_bytes)
+            if stride == row_bytes:
+                _fill(rows, file, pixels.offset)
+            else:
+                _fill_strided(rows, file, pixels.offset, stride)
     except OSError as error:
         raise InputError(f"{path}: cannot read the pixels: {error.strerror}") from error
     return image[..., ::-1] if pixels.channel_order == "bgr" else image
+
+
+def _fill_strided(rows: NDArray[np.uint8], file: BufferedReader, offset: int, stride: int) -> None:
+    """Many rows in a call, gaps and all, since each call takes the GIL from the networks."""
+    count = max(1, _SPAN_BYTES // stride) if stride - rows.shape[1] < _WIDEST_GAP_BYTES else 1
+    span = np.empty((count - 1) * stride + rows.shape[1], np.uint8)
+    for top in range(0, len(rows), count):
+        part = rows[top : top + count]
+        _fill(span[: (len(part) - 1) * stride + rows.shape[1]], file, offset + top * stride)
+        part[:] = np.ndarray(part.shape, np.uint8, span, strides=(stride, 1))
+
+
+def _fill(buffer: NDArray[np.uint8], file: BufferedReader, offset: int) -> None:
+    file.seek(offset)
+    if file.readinto(buffer.data) != buffer.nbytes:
+        raise InputError(f"{file.name}: the file shrank while it was read")

@@ -8,9 +8,10 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from fastmargin.duv.classifier import Classifier
+from fastmargin.duv.many import default_in_flight, in_order
 from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
@@ -19,10 +20,11 @@ from fastmargin.io.writers import has_unwritten_space, writers_of
 from fastmargin.report.files import write_report
 from fastmargin.report.folders import write_folder
 from fastmargin.report.wording import printable
+from fastmargin.service.crashes import guarded
 from fastmargin.service.failures import describe
 from fastmargin.service.inbox import Inbox, Version, digest_of
 from fastmargin.service.ledger import Ledger
-from fastmargin.service.outcomes import Classified, Failed
+from fastmargin.service.outcomes import Classified, Failed, Outcome
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +84,8 @@ class Watcher:
             raise InputError("the settle time and the patience must be finite seconds, from 0")
         if pixel_size_um is not None:
             checked_pixel_size_um(pixel_size_um)
-        self._classifier, self._channels, self._pixel_size_um = classifier, channels, pixel_size_um
+        self._classifier = classifier
+        self._options: dict[str, Any] = {"channels": channels, "pixel_size_um": pixel_size_um}
         self._settle_s, self._patience_s = settle_s, patience_s
         self._inbox = Inbox(self._folder, self._output, ignore)
         self._files: dict[str, _File] = {}
@@ -102,23 +105,26 @@ class Watcher:
         failed = any(file.failure for file in self._files.values())
         return self.idle and not failed and not self._problems
 
-    def run(self, *, until_idle: bool = False) -> Iterator[Classified | Failed]:
+    def run(self, *, until_idle: bool = False) -> Iterator[Outcome]:
         while True:
             yield from self.poll()
             if until_idle and self.idle:
                 return
             time.sleep(self._rest_s)
 
-    def poll(self) -> Iterator[Classified | Failed]:
+    def poll(self) -> Iterator[Outcome]:
         """Look once, and deal with the files that are due, the oldest first."""
         now_s = time.monotonic()
         self._look()
         due = [file for file in self._files.values() if file.due_s <= now_s]
-        for file in sorted(due, key=lambda file: file.version.modified_ns):
-            try:
-                yield from self._classify(file)
-            except Exception as error:  # whatever it is, the other files are still served
-                yield from self._fail(file, error)
+        due.sort(key=lambda file: file.version.modified_ns)
+        threads = default_in_flight(self._classifier.provenance.threads)
+        with contextlib.closing(in_order(self._classify, due, threads)) as outputs:
+            for file, output in zip(due, outputs, strict=True):
+                if isinstance(output, Exception):  # whatever it is, the others are still served
+                    yield from self._fail(file, output)
+                elif output is not None:
+                    yield from self._record(file, *output)
 
     def close(self) -> None:
         self._lock.release()
@@ -134,9 +140,9 @@ class Watcher:
         listing = self._inbox.look()
         now_s = time.monotonic()
         self._rest_s = max(_POLL_S, _REST_PER_LOOK * (now_s - start_s))
-        for problem in sorted(listing.problems - self._problems):
+        for problem in sorted(set(listing.problems.values()) - self._problems):
             _log.warning("cannot look at %s", printable(problem))
-        self._problems = listing.problems
+        self._problems = set(listing.problems.values())
 
         known, self._files = self._files, {}
         for name, version in listing.files.items():
@@ -151,7 +157,11 @@ class Watcher:
             if known[name].due_s < math.inf:
                 _log.warning("%s went away before it had a verdict", printable(name))
 
-    def _classify(self, file: _File) -> Iterator[Classified]:
+    def _classify(self, file: _File) -> tuple[str, Classified | None] | None:
+        """What specimen it is, and its verdict unless that was given before. None if it must wait.
+
+        Several run at once.
+        """
         path = self._folder / file.name
         # A writer on another machine cannot be seen, but the space that it has yet to fill can.
         # The answer is kept, because reading such space can hide it.
@@ -161,26 +171,35 @@ class Watcher:
             if not file.held:
                 _log.warning("%s: waiting for its writer to finish", printable(str(path)))
             file.held = True
-            return
+            return None
         if not self._is_current(file):
-            return
+            return None
         specimen = f"{file.name} {file.version.modified_ns} {digest_of(path)}"
-        if not self._ledger.has("specimen", specimen):
-            with open_slide(
-                path, channels=self._channels, pixel_size_um=self._pixel_size_um
-            ) as slide:
-                slide.has_unwritten_space |= file.unwritten
-                result = self._classifier.classify(slide)
-                if not self._is_current(file):
-                    return
-                # After a kill, the same identity finds the same folder and completes it.
-                folder = write_report(
-                    result, slide, self._output, name=file.title, identity=specimen, overwrite=True
-                )
-            self._ledger.add("specimen", specimen)
-            yield Classified(path, result, folder)
-        self._ledger.add("version", file.name, file.version)
-        file.due_s, file.failure = math.inf, None
+        if self._ledger.has("specimen", specimen):
+            return specimen, None
+        with (
+            guarded(self._ledger, str(path), self._options),
+            open_slide(path, **self._options) as slide,
+        ):
+            slide.has_unwritten_space |= file.unwritten
+            result = self._classifier.classify(slide)
+            if not self._is_current(file):
+                return None
+            # After a kill, the same identity finds the same folder and completes it.
+            folder = write_report(
+                result, slide, self._output, name=file.title, identity=specimen, overwrite=True
+            )
+        return specimen, Classified(path, result, folder)
+
+    def _record(self, file: _File, specimen: str, done: Classified | None) -> Iterator[Outcome]:
+        try:
+            if done is not None:
+                self._ledger.add("specimen", specimen)
+                yield done
+            self._ledger.add("version", file.name, file.version)
+            file.due_s, file.failure = math.inf, None
+        except OutputError as error:
+            yield from self._fail(file, error)
 
     def _fail(self, file: _File, error: Exception) -> Iterator[Failed]:
         now_s, message = time.monotonic(), describe(error).message
