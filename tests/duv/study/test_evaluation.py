@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -54,6 +55,18 @@ def test_the_cache_follows_content_and_settings_and_not_names(lab, options, tmp_
     assert (after[0] != before[0], after[1:]) == (True, before[1:])
     for change in ({"patch_size": 100}, {"foreground_threshold": 9}, {"channels": [2, 1, 0]}):
         assert not set(Study(lab, **options | change).keys) & set(before)
+
+
+def test_training_makes_no_maps_and_an_evaluation_adds_them_to_its_features(
+    found, lab, options, tmp_path
+):
+    options = options | {"cache": tmp_path}
+    with mock.patch.object(extraction, "open_backend", wraps=extraction.open_backend) as opened:
+        fm.duv.train(lab, **options)
+    assert opened.call_args.args[3] is None
+    with mock.patch.object(extraction, "describe", wraps=extraction.describe) as described:
+        assert fm.duv.evaluate(lab, folds=3, **options).to_dict() == found.to_dict()
+    assert [call.args[2].orientations for call in described.call_args_list] == [0] * 12
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(found, lab, options, tmp_path, caplog):

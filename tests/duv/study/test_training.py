@@ -1,6 +1,7 @@
 import hashlib
 import shutil
 import types
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -143,3 +144,8 @@ def test_a_transformer_of_another_input_size_serves_as_the_feature_network(
     results = [fm.classify_wsi(tmp_path / f"{name}.png", model) for name in "ab"]
     assert [result.label for result in results] == ["benign", "malignant"]
     assert (results[0].provenance.engine, model.calibration) == ("torch", None)
+    with (
+        mock.patch.object(extraction.Extraction, "run", None),
+        pytest.raises(fm.DeviceError, match=r"has no int8 form|needs VNNI"),
+    ):
+        fm.duv.evaluate(tmp_path / "labels.csv", **options | {"precision": "int8", "device": "cpu"})

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import psutil
@@ -22,7 +22,7 @@ from fastmargin.duv.settings import Settings
 from fastmargin.duv.study.case import Case
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import choose
-from fastmargin.errors import InputError
+from fastmargin.errors import DeviceError, InputError
 from fastmargin.io.cache import ArrayCache, key_of
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import to_numpy
@@ -48,23 +48,32 @@ class Description:
     foreground: NDArray[np.int64]  # this and the next five as in a Survey
     valid: NDArray[np.bool_]
     texture: NDArray[np.int64]
-    overview: NDArray[np.uint8]  # empty for a ready-cut patch, whose map is flat
+    overview: NDArray[np.uint8]  # empty where no importance network ran; the map is then flat
     heat: NDArray[np.float32]
     contrast: float
     has_unwritten_space: bool
     device: str
     engine: str
     precision: str
+    importance_sha256: str = ""  # of the network that made the map
 
     @classmethod
     def of_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
         return cls(**values)
 
+    def with_features_of(self, other: "Description") -> Self:
+        taken = ("features", "device", "engine", "precision")
+        return replace(self, **{name: getattr(other, name) for name in taken})
 
-def describe(
-    settings: Settings, backend: Backend, case: Case, orientations: int = ORIENTATIONS
-) -> Description:
+
+class Request(NamedTuple):
+    case: Case
+    orientations: int  # with none, only the importance network runs
+
+
+def describe(settings: Settings, backend: Backend, request: Request) -> Description:
+    case, orientations = request
     batches: dict[int, NDArray[np.float32]] = {}
 
     def keep(ids: Ids, features: NDArray[np.float32]) -> None:
@@ -77,7 +86,7 @@ def describe(
     rows = np.concatenate([batches[first] for first in sorted(batches)] or [np.empty((0, 0), "f4")])
     overview = np.empty(0) if found.overview is None else found.overview.round()
     return Description(
-        features=rows.reshape(len(rows) // orientations, orientations, rows.shape[1]),
+        features=rows.reshape(len(rows) // max(1, orientations), orientations, rows.shape[1]),
         foreground=found.foreground,
         valid=found.valid,
         texture=found.texture,
@@ -89,6 +98,13 @@ def describe(
         engine=backend.plan.engine,
         precision=backend.plan.precision,
     )
+
+
+def _naming(case: Case, error: Exception) -> Exception:
+    """A lost worker or a lack of memory does not say which image it came of."""
+    if isinstance(error, DeviceError):
+        error.args = (f"{case.source}: {error}",)
+    return error
 
 
 class _Budget:
@@ -121,7 +137,7 @@ class Extraction:
     compute: Compute
 
     def keys(self, cases: Sequence[Case]) -> list[str]:
-        """Each differs wherever two descriptions could."""
+        """Each differs wherever two descriptions' features could."""
         asked, settings = self.compute, self.settings
         where = ["cluster", str(asked.device), asked.engine, asked.precision]
         if asked.scheduler is None:
@@ -129,54 +145,64 @@ class Extraction:
             where = [plan.device.type, plan.engine, plan.precision]
         shared = key_of(
             [field.name for field in dataclasses.fields(Description)],
-            [(each.name, each.sha256) for each in (self.features, self.importance) if each],
+            (self.features.name, self.features.sha256),
             (settings.patch_size, settings.white_level),
             (settings.foreground_threshold, settings.min_foreground),
             where,
             versions(),
         )
         return [
-            key_of(shared, case.sha256, repr(case.channels), case.lay_grid(settings)[1])
+            key_of(
+                shared, case.sha256, repr(case.channels), case.lay_grid(settings)[1], case.ready_cut
+            )
             for case in cases
         ]
 
     def run(
         self, cases: Sequence[Case], keys: Sequence[str], cache: ArrayCache, hidden: bool | None
     ) -> list[Description]:
-        """No network is built unless the cache lacks an image."""
-        found, budget = {}, _Budget(cases)
+        """No network is built unless the cache lacks an image's features, or its map."""
+        found, wanted, budget = {}, {}, _Budget(cases)
+        explainer = self.importance.sha256 if self.importance else ""
         for case, key in zip(cases, keys, strict=True):
-            if kept := cache.get(key):
-                found[key] = budget.admit(case, Description.of_arrays(kept))
-        wanted = {case: key for case, key in zip(cases, keys, strict=True) if key not in found}
+            if not (kept := cache.get(key)):
+                wanted[Request(case, ORIENTATIONS)] = key
+                continue
+            found[key] = budget.admit(case, Description.of_arrays(kept))
+            if explainer and found[key].importance_sha256 != explainer:
+                wanted[Request(case, 0)] = key
         if wanted:
             with (
                 tqdm(desc="features", total=len(wanted), unit="image", disable=hidden) as bar,
                 contextlib.closing(self._describe(list(wanted))) as described,
             ):
-                for case, outcome in described:
+                for request, outcome in described:
                     if isinstance(outcome, Exception):
-                        raise outcome
-                    cache.put(wanted[case], vars(outcome))
-                    found[wanted[case]] = budget.admit(case, outcome)
+                        raise _naming(request.case, outcome)
+                    key, new = wanted[request], replace(outcome, importance_sha256=explainer)
+                    found[key] = new.with_features_of(found.get(key, new))
+                    cache.put(key, vars(found[key]))
+                    if request.orientations:
+                        budget.admit(request.case, new)
                     bar.update()
             cache.trim(keep=keys)
         return [found[key] for key in keys]
 
     def _describe(
-        self, cases: list[Case]
-    ) -> Generator[tuple[Case, Description | Exception], None, None]:
+        self, requests: list[Request]
+    ) -> Generator[tuple[Request, Description | Exception], None, None]:
         if (address := self.compute.scheduler) is not None:
             from fastmargin.duv.cluster import map_on_cluster
 
-            work, files = functools.partial(describe, self.settings), [c.source for c in cases]
-            yield from map_on_cluster(address, self._open, work, cases, files=files)
+            work = functools.partial(describe, self.settings)
+            files = [request.case.source for request in requests]
+            yield from map_on_cluster(address, self._open, work, requests, files=files)
             return
         with contextlib.closing(self._open(None)) as backend:
             work = functools.partial(describe, self.settings, backend)
-            outcomes = many.in_order(work, cases, many.default_in_flight(backend.threads))
+            outcomes = many.in_order(work, requests, many.default_in_flight(backend.threads))
             with contextlib.closing(outcomes):
-                yield from zip(cases, outcomes, strict=True)
+                yield from zip(requests, outcomes, strict=True)
 
     def _open(self, default_threads: int | None) -> Backend:
         asked = self.compute

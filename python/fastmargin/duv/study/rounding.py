@@ -14,7 +14,7 @@ from fastmargin.duv.backends import calibrate, device_errors, open_backend
 from fastmargin.duv.backends.base import reference_of
 from fastmargin.duv.model import Agreement
 from fastmargin.duv.study.cohort import UNLABELLED
-from fastmargin.duv.study.extraction import Description, describe
+from fastmargin.duv.study.extraction import Description, Request, describe
 from fastmargin.duv.study.study import Cases, Study
 from fastmargin.engines.calibration import Calibration
 from fastmargin.engines.plan import choose, low_precision_plans
@@ -71,11 +71,15 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
 def describe_rounded(study: Study, fold: Fold) -> list[Description]:
     """The fold's test cases in the study's own precision, calibrated on its training cases."""
     calibration = _calibrate(study, feature_network(study.features), _labelled(study, fold.train))
-    importance = None if study.cohort.ready_cut else study.importance
     with contextlib.closing(
-        open_backend(study.plan, study.threads, study.features, importance, calibration=calibration)
+        open_backend(study.plan, study.threads, study.features, None, calibration=calibration)
     ) as backend:
-        return [describe(study.settings, backend, study.cohort.cases[k], 1) for k in fold.test]
+        return [
+            study.descriptions[case].with_features_of(
+                describe(study.settings, backend, Request(study.cohort.cases[case], 1))
+            )
+            for case in fold.test
+        ]
 
 
 def _calibrate(study: Study, network: Network, labelled: Patch) -> Calibration | None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from fastmargin.duv.appearance import Appearance, Texture, strays
+from fastmargin.duv.backends import calibrate
 from fastmargin.duv.classifier import versions
 from fastmargin.duv.result import Provenance, Result
 from fastmargin.duv.settings import Settings
@@ -23,11 +24,11 @@ from fastmargin.duv.study.extraction import Compute, Description, Extraction
 from fastmargin.duv.verdict import Evidence, decide
 from fastmargin.engines.plan import choose
 from fastmargin.engines.torch_state import thread_count
-from fastmargin.errors import InputError
+from fastmargin.errors import DeviceError, InputError
 from fastmargin.io.cache import ArrayCache, cache_home, key_of
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning import trees
-from fastmargin.networks.backbones import importance_network
+from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Study:
 
     Args:
         table: A table of labelled slides or ready-cut patches, or a folder of class folders.
+        gives_verdicts: Whether `results` will be asked for, which needs the importance maps.
         feature_weights, importance_weights: safetensors files to use in place of the published
             weights.
         channels: As for `open_slide`.
@@ -58,6 +60,8 @@ class Study:
     def __init__(
         self,
         table: File,
+        gives_verdicts: bool = True,
+        /,
         *,
         feature_weights: File | None = None,
         importance_weights: File | None = None,
@@ -90,6 +94,8 @@ class Study:
         self.importance = Weights.initial(names.importance_network, importance_weights)
         importance_network(self.importance)
         self.features = Weights.initial(names.feature_network, feature_weights)
+        if self.is_calibrated:
+            _require_8_bit_form(self.features, precision, self.threads)
         own = [(self.features, feature_weights), (self.importance, importance_weights)]
         self.own_weights = {weights.sha256: weights.data for weights, file in own if file}
         self.settings: Settings = dataclasses.replace(
@@ -101,7 +107,7 @@ class Study:
         # Trees learn from floating-point features, whatever will later feed them.
         floats = "auto" if self.is_calibrated else precision
         compute = Compute(device, engine, floats, threads, scheduler)
-        importance = None if self.cohort.ready_cut else self.importance
+        importance = self.importance if gives_verdicts and not self.cohort.ready_cut else None
         self._extraction = Extraction(self.settings, self.features, importance, compute)
         self.keys = self._extraction.keys(self.cohort.cases)
         self._trees: dict[str, bytes] = {}
@@ -237,3 +243,9 @@ class Study:
         rows = np.concatenate([features[labels != UNLABELLED] for features, labels in pairs])
         malignant = np.concatenate([labels[labels != UNLABELLED] == 1 for _, labels in pairs])
         return rows.reshape(-1, rows.shape[2]), malignant.repeat(rows.shape[1])
+
+
+def _require_8_bit_form(features: Weights, precision: str, threads: int) -> None:
+    side = feature_network(features).side
+    if calibrate(features, np.zeros((1, side, side, 3), np.float32), threads) is None:
+        raise DeviceError(f"{features.name} has no {precision} form; use precision auto")

@@ -23,7 +23,7 @@ def train(
         folds, seed: Of that cross-validation.
         options: Those of `Study`, among them any field of `Settings`.
     """
-    study = Study(table, **options)
+    study = Study(table, tune is not None, **options)
     cohort, settings, tuning = study.cohort, study.settings, None
     if tune is not None:
         tuner = Tuner(study, tune)
