@@ -57,7 +57,8 @@ def whole_image_scores(study: Study, fold: Fold, epochs: int, seed: int) -> NDAr
         recipe,
         device=device,
         threads=threads,
-        progress=None if study.hidden else "whole images",
+        progress=None if study.hidden is None else not study.hidden,
+        title="whole images",
     )
     logits = loop.predict(
         network, (tested,), batch_size=_BATCH_SIZE, prepare=prepare, device=device, threads=threads
