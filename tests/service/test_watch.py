@@ -12,7 +12,7 @@ import pytest
 
 import fastmargin as fm
 from fastmargin.cli import main
-from fastmargin.io.writers import has_unwritten_space
+from fastmargin.io.unfinished import has_unwritten_space
 from fastmargin.service import watch
 from fastmargin.service.ledger import Ledger
 from fastmargin.service.watch import Classified, Watcher
