@@ -1,11 +1,10 @@
 """The picture that a live scan paints, and which of its cells are whole. Neither takes a lock."""
 
-import mmap
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from fastmargin import ops
@@ -69,17 +68,12 @@ class Canvas(Slide):
         # Memory is committed as it is painted: too large a canvas would be killed in mid-scan.
         size = self.height * self.width * 3 * dtype.itemsize
         refusal = DeviceError(f"out of memory: the scan's canvas needs {size / 1e9:,.1f} GB")
-        if hasattr(os, "sysconf") and size > os.sysconf("SC_PHYS_PAGES") * os.sysconf(
-            "SC_PAGE_SIZE"
-        ):
+        if size > psutil.virtual_memory().total:
             raise refusal
-        # Not np.zeros, which asks for huge pages: a row's first tile would commit the whole row,
-        # and wait for it.
-        try:
-            pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-        except OSError as error:
+        try:  # NumPy asks for huge pages; faults on small ones cost a tenth of an unpaced scan
+            return np.zeros((self.height, self.width, 3), dtype)
+        except MemoryError as error:
             raise refusal from error
-        return np.ndarray((self.height, self.width, 3), dtype, pages)
 
 
 class Delivery:
