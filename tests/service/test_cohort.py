@@ -290,7 +290,7 @@ def test_a_killed_command_is_finished_by_running_it_again(run, put, tiny_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "words", [("classify",), ("watch", "--once", "--settle=0", "--patience=0")]
+    "words", [("classify",), ("watch", "--once", "--settle-s=0", "--patience-s=0")]
 )
 def test_a_file_that_crashes_its_decoder_ends_only_one_run(put, tiny_path, crashing_decoder, words):
     put("in/a.bmp"), put("in/crash.bmp"), put("in/d.bmp", "malignant")

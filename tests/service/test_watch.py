@@ -285,7 +285,7 @@ def test_once_prints_json_and_fails_if_a_file_has_no_verdict(
 def test_signals_lose_and_repeat_nothing(command, inbox, out, bitmaps):
     for number in range(12):
         (inbox / f"{number}.bmp").write_bytes(bitmaps["malignant"])
-    words, lines = command("watch", inbox, "-o", out, "--json", "--settle", 0), []
+    words, lines = command("watch", inbox, "-o", out, "--json", "--settle-s", 0), []
     for stop, status in (signal.SIGKILL, -9), (signal.SIGTERM, 0), (signal.SIGINT, 0):
         with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
             lines.append(process.stdout.readline())

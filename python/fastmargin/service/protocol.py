@@ -1,4 +1,4 @@
-"""The worker's requests, and how a line becomes one. docs/worker.md is the specification."""
+"""The worker's requests, and how a line becomes one. docs/embedding.md is the specification."""
 
 import codecs
 import re
