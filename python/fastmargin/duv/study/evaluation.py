@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmargin.duv.model import Tuning
-from fastmargin.duv.result import SCHEMA_VERSION, Label, Reason, Result, plain
+from fastmargin.duv.result import Label, Reason, Result
 from fastmargin.duv.settings import RULES, Settings
 from fastmargin.duv.study import rounding
 from fastmargin.duv.study.case import Case
@@ -19,6 +19,7 @@ from fastmargin.duv.study.tuning import Tuner, all_but_one
 from fastmargin.duv.study.whole_image import EPOCHS, whole_image_scores
 from fastmargin.duv.verdict import score_of
 from fastmargin.errors import InputError
+from fastmargin.io.plain import document
 from fastmargin.learning.metrics import BinaryFigures, binary_figures
 from fastmargin.learning.splits import Fold, patient_folds
 from fastmargin.ops.arrays import whole_number
@@ -61,8 +62,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field but the last two, as plain JSON values. NaN becomes None."""
-        names = [each.name for each in dataclasses.fields(self)][:-2]
-        return {"schema_version": SCHEMA_VERSION} | {n: plain(getattr(self, n)) for n in names}
+        return document(self, *(each.name for each in dataclasses.fields(self)[:-2]))
 
 
 def evaluate(
