@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 
 import fastmargin as fm
 from fastmargin.duv.study.study import Study
-from fastmargin.report.evaluation import summarize_evaluation
+from fastmargin.report.duv import summarize_evaluation
 
 pytestmark = pytest.mark.slow
 
