@@ -15,7 +15,7 @@ import numpy as np
 from fastmargin.duv.result import Result
 from fastmargin.errors import OutputError
 from fastmargin.io.atomic import atomic_write, output_errors
-from fastmargin.report.files import FILE_NAMES
+from fastmargin.report.duv.files import FILE_NAMES
 from fastmargin.report.folders import claim_folder
 from fastmargin.service.inbox import Version, digest_of
 from fastmargin.service.ledger import Ledger

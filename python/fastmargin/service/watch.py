@@ -17,7 +17,7 @@ from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.io.unfinished import has_unwritten_space, writers_of
-from fastmargin.report.files import write_report
+from fastmargin.report.duv.files import write_report
 from fastmargin.report.folders import write_folder
 from fastmargin.report.wording import printable
 from fastmargin.service.crashes import guarded

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeAlias
 import fastmargin as fm
 from fastmargin.io.slides import Slide
 from fastmargin.ops.arrays import Array
-from fastmargin.report.files import write_report
+from fastmargin.report.duv.files import write_report
 from fastmargin.service import protocol
 from fastmargin.service.failures import RefusedError, describe
 from fastmargin.service.pixels import read_pixels
