@@ -52,14 +52,6 @@ class Result:
         """The score: the most probable class, or "indeterminate" with a `reason`."""
         return "indeterminate" if self.reason else str(self.most_probable)
 
-    @property
-    def score(self) -> str | None:
-        return None if self.reason else self.most_probable
-
-    @property
-    def seconds(self) -> float:
-        return self.timings.total_s
-
     @functools.cached_property
     def reason(self) -> str | None:
         """Why there is no score: "no_tissue", or "mixed" where a low one would hide high tiles."""

@@ -29,14 +29,6 @@ class Provenance(NetworkProvenance):
     levels: tuple[float, float]  # the grey levels that became 0 and 1
     zoom: float  # by which the image was enlarged for the network
 
-    @property
-    def weights_sha256(self) -> str:
-        return self.model
-
-    @property
-    def arithmetic(self) -> str:
-        return f"{self.engine}-{self.precision}"
-
 
 @dataclass(frozen=True, eq=False)
 class Nuclei:
@@ -122,9 +114,7 @@ class Nuclei:
 
     def to_dict(self) -> dict[str, Any]:
         names = "height", "width", "pixel_size_um", "provenance", "timings"
-        made = self.provenance
-        old = vars(made) | {"weights_sha256": made.model, "arithmetic": made.arithmetic}
-        return document(self, *names, **self.summary(), provenance=old)
+        return document(self, *names, **self.summary())
 
     def label_image(self) -> NDArray[np.int32]:
         """Each pixel has its nucleus's number from 1, the more probable of two, or else 0."""

@@ -44,10 +44,6 @@ class Timings:
     network_s: float
     total_s: float
 
-    @property
-    def classify_s(self) -> float:
-        return self.network_s
-
 
 @dataclass(frozen=True, eq=False)
 class Result:
