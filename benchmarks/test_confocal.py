@@ -3,10 +3,6 @@
 The images are synthetic. The peer is the same method, step by step, from the usual libraries.
 """
 
-import subprocess
-import sys
-from pathlib import Path
-
 import cv2
 import numpy as np
 import pytest
@@ -15,24 +11,17 @@ from scipy.spatial import KDTree
 from skimage import measure
 
 import fastmargin as fm
+from benchmarks.sisters import time_command
 from fastmargin.confocal.synthetic import KINDS, PIXEL_SIZE_UM, write_image
 
-# The child reads its own high-water mark: getrusage would give it the parent's, if that is higher.
-COMMAND = """
-import sys
-from fastmargin.cli import program
-try:
-    program()
-finally:
-    print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")))
-"""
+SIDES = (1, 5, 16)  # in fields of 1,000 px
 
 
 @pytest.fixture(scope="module")
 def images():
     sites = [fm.confocal.synthetic_site(kind, seed) for seed in range(3) for kind in KINDS]
     mosaic = np.block([[sites[(7 * row + col) % 15] for col in range(16)] for row in range(16)])
-    return {"field": fm.confocal.synthetic_site("cribriform"), "mosaic": mosaic}
+    return {1: fm.confocal.synthetic_site("cribriform"), 5: mosaic[:5000, :5000], 16: mosaic}
 
 
 def plain(gray):
@@ -54,31 +43,27 @@ def plain(gray):
     return spread, max(lumens)
 
 
-@pytest.mark.benchmark(group="confocal: one field")
+@pytest.mark.benchmark(group="confocal: 1 × 1 fields")
 def test_confocal_peer(benchmark, images):
-    assert benchmark.pedantic(plain, (images["field"],), rounds=10, warmup_rounds=1)[1] > 1
+    assert benchmark.pedantic(plain, (images[1],), rounds=10, warmup_rounds=1)[1] > 1
 
 
-@pytest.mark.parametrize(("size", "rounds"), [("field", 30), ("mosaic", 2)])
-def test_confocal_function(benchmark, images, size, rounds):
-    benchmark.group = "confocal: one field" if size == "field" else "confocal: 16,000² mosaic"
+@pytest.mark.parametrize("side", SIDES)
+def test_confocal_function(benchmark, images, side):
+    benchmark.group = f"confocal: {side} × {side} fields"
 
     def label():
-        return fm.confocal.classify(images[size], pixel_size_um=PIXEL_SIZE_UM).label
+        return fm.confocal.classify(images[side], pixel_size_um=PIXEL_SIZE_UM).label
 
-    assert benchmark.pedantic(label, rounds=rounds, warmup_rounds=size == "field") == "malignant"
+    assert benchmark.pedantic(label, rounds=1 + 30 // side**2) == "malignant"
 
 
-@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads peak memory from /proc")
-@pytest.mark.parametrize("size", ["field", "mosaic"])
-def test_confocal_command(benchmark, images, size, tmp_path, note):
-    """A new process each time, from an uncompressed TIFF to every file of the report."""
-    benchmark.group = "confocal: one field" if size == "field" else "confocal: 16,000² mosaic"
-    write_image(path := tmp_path / f"{size}.tif", images[size])
-    words = ["confocal", "classify", path, "-o", tmp_path, "--overwrite"]
-    options = {"check": True, "capture_output": True, "text": True}
-    command = [sys.executable, "-c", COMMAND, *words]
-    done = benchmark.pedantic(subprocess.run, (command,), options, rounds=2)
-    assert "MALIGNANT" in done.stdout
-    note(f"peak memory {int(done.stdout.split()[-2]) * 1024 / 1e6:,.0f} MB")
+@pytest.mark.parametrize("side", SIDES)
+def test_confocal_command(benchmark, images, side, tmp_path, note):
+    """From an uncompressed TIFF to every file of the report."""
+    benchmark.group = f"confocal: {side} × {side} fields"
+    write_image(path := tmp_path / "image.tif", images[side])
+    assert "MALIGNANT" in time_command(
+        benchmark, note, "confocal", "classify", path, "-o", tmp_path
+    )
     path.unlink()

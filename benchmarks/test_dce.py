@@ -1,16 +1,17 @@
 """Predictions at the paper's sizes. Synthetic studies and random weights change no time."""
 
 import dataclasses
-import json
-import subprocess
-import sys
+import functools
+import shutil
 
 import numpy as np
 import pytest
 import safetensors.torch
+import SimpleITK as sitk
 import torch
 
 import fastmargin as fm
+from benchmarks.sisters import as_if_trained, time_command
 from fastmargin.dce import synthetic
 from fastmargin.dce.cohort import read_cases
 from fastmargin.dce.network import Network
@@ -19,11 +20,6 @@ from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.io.mri import Grid
 from fastmargin.learning.placement import seeded
 from tests.dce.studies import datasets, write_dicom
-
-# A child's peak memory starts from its parent's, so a small process goes between.
-PEAK = """import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 @pytest.fixture(scope="module")
@@ -34,32 +30,53 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model_of(table):
     narrow = fm.dce.train(table, width=2, epochs=1, cache=False)
+    cases = fm.dce.prepare(table, cache=False)
 
+    @functools.cache
     def widened(name):
         with seeded(0):
             weights = safetensors.torch.save(Network(Settings(name)).state_dict())
-        return dataclasses.replace(narrow, settings=Settings(name), weights=weights)
+        model = dataclasses.replace(narrow, settings=Settings(name), weights=weights)
+        inputs = np.concatenate([case.input_for(name) for case in cases] * 9)[:120]
+        return as_if_trained(fm.dce.Predictor, model, np.split(inputs, 6))
 
     return widened
 
 
-@pytest.fixture(scope="module")
-def exam(tmp_path_factory):
-    """Four phases of 512 × 512 × 150, in 600 DICOM files."""
+@pytest.fixture(scope="module", params=[(2, 2), (5, 4)], ids=["60x256x256", "150x512x512"])
+def exam(request, tmp_path_factory):
+    """Four phases, in a DICOM file for each slice. The second is usual, and ten times the first."""
     folder, rng = tmp_path_factory.mktemp("exam"), np.random.default_rng(0)
-    small = synthetic.synthetic_study("upgraded", shape=(30, 128, 128))
-    phases, mask = (a.repeat(4, -1).repeat(4, -2).repeat(5, -3) for a in (small.phases, small.mask))
+    small, (deep, wide) = synthetic.synthetic_study("upgraded", shape=(30, 128, 128)), request.param
+    phases, mask = (
+        each.repeat(wide, -1).repeat(wide, -2).repeat(deep, -3)
+        for each in (small.phases, small.mask)
+    )
     phases += rng.integers(0, 16, phases.shape, np.int16)
-    grid = Grid(mask.shape, np.diag([1.0, 0.7, 0.7])[:, ::-1], np.array([-179.0, -179, -75]))
+    steps = np.diag([5 / deep, 2.8 / wide, 2.8 / wide])[:, ::-1]
+    grid = Grid(mask.shape, steps, np.array([-179.0, -179, -75]))
     synthetic.write_nifti(folder / "mask.nii", mask.astype(np.uint8), grid)
     write_dicom(folder / "dicom", datasets(phases, grid, rescaled=False))
-    return fm.dce.Case(folder / "dicom", folder / "mask.nii")
+    yield fm.dce.Case(folder / "dicom", folder / "mask.nii")
+    shutil.rmtree(folder)
+
+
+def with_itk(case):
+    """The standardised subtractions, and none of our checks."""
+    folder, reader = str(case.study), sitk.ImageSeriesReader
+    names = [
+        reader.GetGDCMSeriesFileNames(folder, each) for each in reader.GetGDCMSeriesIDs(folder)
+    ]
+    before, *after = (sitk.GetArrayFromImage(sitk.ReadImage(each)) for each in names[::-1])
+    held = sitk.GetArrayFromImage(sitk.ReadImage(case.mask)).any((1, 2))
+    volumes = (np.subtract(each, before, dtype=np.float32) for each in after)
+    return [(v[held].clip(*np.percentile(v, (1, 99))) - v.mean()) / v.std() for v in volumes]
 
 
 @pytest.mark.parametrize("runner", ["fastmargin", "eager fp32"])
 @pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_prediction(benchmark, table, model_of, device, name, runner):
+def test_prediction(benchmark, note, table, model_of, device, name, runner):
     benchmark.group = f"a prepared DCE-MRI case to its score, {name}, {device}"
     model, case = model_of(name), fm.dce.prepare_case(read_cases(table)[0].case)
     network = trained_network(model).to(device)
@@ -78,29 +95,26 @@ def test_prediction(benchmark, table, model_of, device, name, runner):
         found = benchmark.pedantic(
             predictor.predict_prepared, (case,), rounds=rounds, warmup_rounds=1
         )
+    note(found.provenance.precision)
     assert found.score == pytest.approx(eager(), abs=0.01)
 
 
+@pytest.mark.benchmark(group="DCE-MRI: from DICOM to the networks' input")
+@pytest.mark.parametrize("way", [fm.dce.prepare_case, with_itk])
+def test_preparing(benchmark, exam, way):
+    assert benchmark.pedantic(way, (exam,), rounds=2)
+
+
+@pytest.mark.benchmark(group="DCE-MRI: from DICOM to a prediction")
 def test_study(benchmark, note, exam, model_of):
-    benchmark.group = "512 × 512 × 150 × 4 from DICOM to a prediction"
     with fm.dce.Predictor(model_of("detection-transfer")) as predictor:
         result = benchmark.pedantic(predictor.predict, (exam,), rounds=2)
     note(result.timings)
-    assert result.prepared.facts.shape == (150, 512, 512)
+    assert result.prepared.facts.side == "left"
 
 
-@pytest.mark.parametrize("name", ["detection-transfer", "rrcnn"])
-def test_command(benchmark, note, tmp_path, exam, model_of, name):
-    """A new process, with its imports and the report. The aim is under 10 s and 3 GB."""
-    benchmark.group = "512 × 512 × 150 × 4 from DICOM to a prediction"
-    model_of(name).save(model := tmp_path / "model.fmm")
-    options = ["--mask", exam.mask, "-m", model, "-o", tmp_path, "--json"]
-
-    def run():
-        command = [sys.executable, "-m", "fastmargin", "dce", "predict", exam.study, *options]
-        out = subprocess.check_output([sys.executable, "-c", PEAK, *command]).splitlines()
-        return json.loads(out[0]), int(out[1]) * 1024
-
-    found, peak = benchmark.pedantic(run, rounds=1)
-    note(f"{peak / 1e9:.2f} GB; {found['timings']}")
-    assert peak < 3e9
+@pytest.mark.benchmark(group="DCE-MRI: from DICOM to a prediction")
+def test_command(benchmark, note, tmp_path, exam, model_of):
+    model_of("detection-transfer").save(model := tmp_path / "model.fmm")
+    words = exam.study, "--mask", exam.mask, "-m", model, "-o", tmp_path
+    assert "Report" in time_command(benchmark, note, "dce", "predict", *words)

@@ -8,16 +8,16 @@ that FASTMARGIN_STARDIST_PYTHON names; passing it the arrays takes a few millise
 
 import dataclasses
 import os
-import tracemalloc
 
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
+from benchmarks.sisters import time_command
 from fastmargin.her2.nuclei import NucleusDetector, NucleusModel
 from fastmargin.ops.suppression import KEPT, suppress_polygons
-from tests.her2.nuclei.made import dark_disc_model, discs, seeded_model
+from tests.her2.nuclei.made import discs, seeded_model
 from tests.her2.nuclei.oracle import stardist_package
 
 CANDIDATE_SHARE = 0.036  # of the grid, as in a MoNuSeg tile of breast
@@ -26,7 +26,11 @@ CANDIDATE_SHARE = 0.036  # of the grid, as in a MoNuSeg tile of breast
 @pytest.fixture(scope="module")
 def image():
     path = os.environ.get("FASTMARGIN_NUCLEI_IMAGE")
-    return np.array(Image.open(path).convert("RGB")) if path else discs(1000, 1000)[0]
+    return (
+        np.array(Image.open(path).convert("RGB"))
+        if path
+        else np.tile(discs(250, 250)[0], (4, 4, 1))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,7 @@ def polygons(request, model, image):
 def test_detect(benchmark, note, model, image, precision):
     with NucleusDetector(model, precision=precision) as detector:
         nuclei = benchmark.pedantic(detector.detect, [image], rounds=9, warmup_rounds=2)
-    note(f"{len(nuclei)} nuclei, {nuclei.provenance.arithmetic}")
+    note(f"{len(nuclei)} nuclei, {nuclei.provenance.precision}")
 
 
 @pytest.mark.benchmark(group="nuclei: a tile")
@@ -85,14 +89,18 @@ def test_suppress_with_stardist(benchmark, note, package, polygons):
     note(f"kept {kept.sum()}; {differing} fates differ from ours")
 
 
-@pytest.mark.benchmark(group="nuclei: a slide's height, with a tiny network")
-@pytest.mark.parametrize("tiles", [10, 40])
-def test_memory_of_a_slide(benchmark, note, tmp_path, tiles):
-    tall = np.tile(discs(512, 2048)[0], (2 * tiles, 1, 1))
-    tifffile.imwrite(tmp_path / "slide.tif", tall, tile=(256, 256))
-    with NucleusDetector(dark_disc_model()) as detector:
-        tracemalloc.start()
-        nuclei = benchmark.pedantic(detector.detect, [tmp_path / "slide.tif"])
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    note(f"{len(nuclei):,} nuclei in {tall.nbytes >> 20} MiB; NumPy held at most {peak >> 20} MiB")
+@pytest.mark.benchmark(group="nuclei: from a tiled TIFF")
+@pytest.mark.parametrize("way", ["function", "command"])
+@pytest.mark.parametrize("tiles", [1, 10])
+def test_slide(benchmark, note, tmp_path, model, image, tiles, way):
+    across = min(tiles, 5)
+    pixels = np.tile(image, (tiles // across, across, 1))
+    tifffile.imwrite(path := tmp_path / "slide.tif", pixels, tile=(256, 256))
+    if way == "function":
+        with NucleusDetector(model) as detector:
+            note(f"{len(benchmark.pedantic(detector.detect, [path])):,} nuclei")
+    else:
+        model.save(saved := tmp_path / "model.fmm")
+        words = path, "-m", saved, "-o", tmp_path
+        assert "Report" in time_command(benchmark, note, "her2", "nuclei", "detect", *words)
+    path.unlink()

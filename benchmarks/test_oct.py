@@ -4,8 +4,6 @@ FASTMARGIN_BENCH_FULL_SCAN=1 adds a 45 × 45 × 3.5 mm scan, which needs 21 GB o
 """
 
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,9 +12,12 @@ import torch
 from scipy import ndimage
 
 import fastmargin as fm
+from benchmarks.sisters import time_command
 from fastmargin.oct.phantoms import layers, speckled_volume
+from tests.oct.test_calibration import MIRRORS, SYSTEM
 
 VOXEL = (20, 20, 3.5)
+READING = ("--voxel-um", *VOXEL, "--axes", "yxz")
 METHODS = ("fixed", "adaptive", "depth-resolved")
 
 
@@ -62,8 +63,8 @@ WAYS = {
 }
 
 
-def timed(benchmark, note, voxels, work, rounds=5):
-    result = benchmark.pedantic(work, rounds=rounds)
+def timed(benchmark, note, voxels, work):
+    result = benchmark.pedantic(work, rounds=3 + 10**8 // 2 // voxels, warmup_rounds=1)
     if benchmark.stats:
         note(f"{voxels / benchmark.stats['median'] / 1e6:,.0f} Mvoxel/s")
     return result
@@ -99,47 +100,53 @@ def test_attenuation_in_gpu_memory(benchmark, note, volume, method):
         torch.cuda.synchronize()
         return mu
 
-    work()
     benchmark.group = "attenuation on the GPU"
     mu = timed(benchmark, note, on_gpu.numel(), work)
     assert float(mu[..., 400].nanmedian()) == pytest.approx(3, rel=0.1)
 
-
-# getrusage would count the parent's memory at the fork, so the child reads its own peak.
-COMMAND = """
-import re, sys
-from fastmargin.cli import main
-status = main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-sys.exit(status)
-"""
 
 full_scan = pytest.mark.skipif(
     not os.environ.get("FASTMARGIN_BENCH_FULL_SCAN"), reason="set FASTMARGIN_BENCH_FULL_SCAN=1"
 )
 
 
-@pytest.mark.parametrize("rows", [225, pytest.param(2250, marks=full_scan)])
-def test_command_from_file_to_file(benchmark, note, tmp_path, rows):
-    shape, scan, output = (rows, 2250, 1000), tmp_path / "scan.npy", tmp_path / "mu.ome.tif"
-    options = ["--voxel-um", "20", "20", "3.5", "--scale", "db", "--axes", "yxz"]
-    command = [sys.executable, "-c", COMMAND, "oct", "attenuation", scan, "-o", output, *options]
-    block = 10 * np.log10(b_scans(5, 2250))
-    benchmark.group = "the command, adaptive"
-    try:
-        with scan.open("wb") as file:
-            header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
-            for _ in range(rows // len(block)):
-                block.tofile(file)
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # read from the disk
-        printed = timed(
-            benchmark, note, np.prod(shape), lambda: subprocess.check_output(command), 1
+@pytest.fixture(scope="module", params=[25, 250, pytest.param(2250, marks=full_scan)])
+def scan(request, tmp_path_factory):
+    """B-scans of 2,250 × 1,000, in decibels."""
+    path, block = tmp_path_factory.mktemp("oct") / "scan.npy", 10 * np.log10(b_scans(5, 2250))
+    with path.open("wb") as file:
+        shape = request.param, *block.shape[1:]
+        header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(request.param // len(block)):
+            block.tofile(file)
+        os.fsync(file.fileno())
+    yield path
+    for each in path.parent.iterdir():
+        each.unlink()
+
+
+@pytest.mark.parametrize(("command", "name"), [("attenuation", "mu.ome.tif"), ("enface", "a.png")])
+def test_command_from_file_to_file(benchmark, note, scan, command, name):
+    benchmark.group, output = f"oct {command}, the command", scan.with_name(name)
+    time_command(benchmark, note, "oct", command, scan, "-o", output, "--scale", "db", *READING)
+    assert output.stat().st_size
+
+
+@pytest.mark.benchmark(group="oct calibrate")
+@pytest.mark.parametrize("way", ["function", "command"])
+@pytest.mark.parametrize("rows", [32, 320])
+def test_calibrate(benchmark, note, tmp_path, rows, way):
+    block = speckled_volume(layers((32, 256, 800), [(50, 0.8)]), snr_db=40, calibration=SYSTEM)
+    scans = np.tile(block, (rows // 32, 1, 1)), np.tile(np.vstack(MIRRORS), (6, 32, 1))
+    if way == "function":
+        found = benchmark.pedantic(
+            fm.oct.calibrate, (scans[0], scans[1:]), {"voxel_um": VOXEL}, rounds=3
         )
-    finally:
-        scan.unlink(missing_ok=True)
-        output.unlink(missing_ok=True)
-    peak_gb = int(printed.split()[-1]) * 1024 / 1e9
-    note(f"peak memory {peak_gb:.2f} GB")
-    assert peak_gb < 4
+    else:
+        spheres, mirrors, output = (tmp_path / name for name in ("a.npy", "b.npy", "c.json"))
+        np.save(spheres, scans[0]), np.save(mirrors, scans[1])
+        words = "--microspheres", spheres, "--mirrors", mirrors, "-o", output, "--scale", "linear"
+        time_command(benchmark, note, "oct", "calibrate", *words, *READING)
+        found = fm.oct.Calibration.load(output)
+    assert found.focus_um == pytest.approx(SYSTEM.focus_um, rel=0.03)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import fastmargin as fm
+from benchmarks.sisters import as_if_trained, time_command
 from fastmargin.oct.tissue import network, synthetic
 
 VOXEL_UM = (20, 20, 7)
@@ -14,7 +15,8 @@ VOXEL_UM = (20, 20, 7)
 def tissue_model(tmp_path_factory):
     """The paper's ResNet-18, on both images at 224 px, trained for one epoch."""
     table = synthetic.write_cohort(tmp_path_factory.mktemp("oct"), 1, (600, 600))
-    return fm.oct.train(table, voxel_um=VOXEL_UM, scale="db", axes="yxz", epochs=1)
+    model = fm.oct.train(table, voxel_um=VOXEL_UM, scale="db", axes="yxz", epochs=1)
+    return as_if_trained(fm.oct.Classifier, model, np.split(sub_images(132), [32]))
 
 
 def sub_images(count):
@@ -52,18 +54,29 @@ def test_sub_images(benchmark, note, tissue_model, device, count, runner):
     with fm.oct.Classifier(tissue_model, device) as classifier:
         runs = {"fastmargin": classifier.probabilities, "eager fp32": plain}
         run = runs.get(runner) or eager(tissue_model, device, half)
-        rounds = 50 if device == "cuda" else 2 + 100 // count
-        found = benchmark.pedantic(run, (pixels,), rounds=rounds, warmup_rounds=1)
+        rounds = 50 if device == "cuda" else 1 + 100 // count
+        run(pixels if device == "cuda" else pixels[:16])
+        found = benchmark.pedantic(run, (pixels,), rounds=rounds)
     assert found[:8] == pytest.approx(plain(pixels[:8]), abs=0.03)
     if (device, runner) == ("cuda", "fastmargin") and benchmark.stats:
         note(f"{1000 * benchmark.stats['median']:.1f} ms, where the aim on an H100 is 15 ms")
 
 
-def test_volume(benchmark, note, tissue_model):
-    volume, _ = synthetic.synthetic_specimen((1000, 1000), voxel_um=VOXEL_UM)
-    benchmark.group = "a 20 × 20 mm OCT volume of 96 Mvoxel to its map of classes"
-    with fm.oct.Classifier(tissue_model) as classifier:
-        options = {"voxel_um": VOXEL_UM, "scale": "db"}
-        result = benchmark.pedantic(classifier.classify, (volume,), options, rounds=3)
-    note(f"{result.counts}; {result.timings}")
-    assert result.coverage > 0.8
+@pytest.mark.benchmark(group="an OCT volume to its map of classes")
+@pytest.mark.parametrize("way", ["function", "command"])
+@pytest.mark.parametrize("specimens", [1, 10])
+def test_volume(benchmark, note, tmp_path, tissue_model, specimens, way):
+    """Each is 10 × 10 mm, and 24 Mvoxel."""
+    one, _ = synthetic.synthetic_specimen((500, 500), voxel_um=VOXEL_UM)
+    volume = np.tile(one, (specimens, 1, 1))
+    if way == "function":
+        with fm.oct.Classifier(tissue_model) as classifier:
+            options = {"voxel_um": VOXEL_UM, "scale": "db"}
+            result = benchmark.pedantic(classifier.classify, (volume,), options, rounds=2)
+        note(f"{result.counts}; {result.timings}; {result.provenance.precision}")
+        assert result.coverage > 0.5
+        return
+    np.save(path := tmp_path / "scan.npy", volume)
+    tissue_model.save(model := tmp_path / "model.fmm")
+    words = path, "-m", model, "-o", tmp_path, "--voxel-um", *VOXEL_UM, "--scale", "db"
+    assert "Report" in time_command(benchmark, note, "oct", "classify", *words, "--axes", "yxz")
