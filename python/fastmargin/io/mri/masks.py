@@ -68,7 +68,7 @@ def _label(volumes: Volumes, wanted: str | None) -> NDArray[np.bool_]:
     if len(values) and (len(chosen) != 1 or not np.isfinite(chosen[0])):
         listed = ", ".join(f"{value:g}" for value in values[:8]) + ", ..." * (len(values) > 8)
         raise InputError(f"the mask has the values {listed}; give the lesion's as `segment`")
-    return np.isin(labels, chosen)
+    return np.asarray(labels == chosen[0] if chosen else labels != 0)
 
 
 def _resampled(mask: NDArray[np.bool_], own: Grid, grid: Grid) -> NDArray[np.bool_]:
