@@ -27,7 +27,7 @@ struct VersionedTensor {
   Tensor tensor;
 };
 
-constexpr uint64_t kReadOnlyFlag = 1;
+constexpr uint64_t kReadOnlyFlag = 1, kCopiedFlag = 2;
 enum DeviceType { kCpu = 1, kCuda = 2, kCudaPinned = 3, kCudaManaged = 13 };
 enum TypeCode { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kBoolean = 6 };
 
@@ -81,11 +81,13 @@ Array input(const pybind11::capsule& capsule) {
     array.strides[axis] = static_cast<int64_t>(stride * item);
     dense *= static_cast<uint64_t>(tensor.shape[axis]);
   }
-  return array;
+  return checked("an array", array);
 }
 
 Array output(const pybind11::capsule& capsule) {
-  require(!(open(capsule).flags & kReadOnlyFlag), "an output array is read-only");
+  const uint64_t flags = open(capsule).flags;
+  require(!(flags & kReadOnlyFlag), "an output array is read-only");
+  require(!(flags & kCopiedFlag), "an output array's library exported a copy of it");
   return input(capsule);
 }
 

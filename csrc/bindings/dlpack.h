@@ -10,7 +10,7 @@ namespace fastmargin {
 // capsule lives, and the capsule releases it.
 Array input(const pybind11::capsule& capsule);
 
-// The same, refusing a read-only tensor.
+// The same, refusing a tensor that is read-only or a copy.
 Array output(const pybind11::capsule& capsule);
 
 }  // namespace fastmargin

@@ -83,6 +83,7 @@ void define(py::module_& m) {
       "window"_a, "bgr"_a, "white_level"_a, "origin"_a, "size"_a, "patch_size"_a, "threshold"_a,
       "step_px"_a, "sums"_a, "sign"_a, "threads"_a, "stream"_a);
 
+  m.attr("MAX_PATCH_SIDE") = kMaxOutputSide;
   m.def(
       "gather",
       [](Capsule image, bool bgr, int64_t white_level, Capsule boxes, std::array<float, 3> mean,

@@ -69,20 +69,13 @@ inline Array view(const char* name, const fm_array* pointer) {
           " dimensions, not ", from.ndim);
   Array array{from.data, dtype_of(name, from), device_of(name, from), from.ndim};
   const bool dense = std::count(from.strides, from.strides + from.ndim, 0) == from.ndim;
-  const int64_t item = item_size(array.dtype);
-  bool aligned = reinterpret_cast<uintptr_t>(from.data) % item == 0;
-  uint64_t step = item;  // unsigned, so that a shape too large for any kernel wraps harmlessly
+  uint64_t step = item_size(array.dtype);  // unsigned, since a shape yet to be refused may wrap it
   for (int axis = from.ndim - 1; axis >= 0; --axis) {
-    require(from.shape[axis] >= 0, name, " has a negative size");
     array.shape[axis] = from.shape[axis];
     array.strides[axis] = dense ? static_cast<int64_t>(step) : from.strides[axis];
-    aligned = aligned && array.strides[axis] % item == 0;
     step *= from.shape[axis];
   }
-  const bool empty = std::count(from.shape, from.shape + from.ndim, 0) > 0;
-  require(from.data || empty, name, " has NULL data");
-  require(aligned || array.device == kHost, name, " must be aligned, since it is on a GPU");
-  return array;
+  return checked(name, array);
 }
 
 inline std::optional<Array> optional_view(const char* name, const fm_array* pointer) {

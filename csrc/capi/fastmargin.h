@@ -3,8 +3,8 @@
  * These rules hold for every call.
  *
  * Ownership  The caller allocates and frees every array. The library keeps no pointer, and cannot
- *            check that a buffer is as large as its fm_array says. An output must overlap no other
- *            array of the call.
+ *            check that a buffer is as large as its fm_array says. An output that lies between the
+ *            first and last bytes of another array of the call is refused.
  * Threads    Any thread may call at any time. Calls may share inputs, but not outputs.
  * Host       With host arrays, a call returns when it is done. It uses at most `threads` threads
  *            (1 to 1024, or 0 for every core that the process may use), the caller's among them,
@@ -100,7 +100,7 @@ typedef struct fm_box {
 /* A sample, on the scale where white is 1, becomes (sample - mean) / std. In the order R, G, B. */
 typedef struct fm_normalization {
   float mean[3]; /* -10 to 10 */
-  float std[3];  /* at least 0.001 */
+  float std[3];  /* finite, and at least 0.001 */
 } fm_normalization;
 
 /* The loaded library's version, as "major.minor.patch". The library owns the text, which never
@@ -164,7 +164,7 @@ FM_API fm_status fm_gather(const fm_image* image, const fm_box* boxes, int64_t b
  *
  * heat       2-D FM_FLOAT32 or FM_FLOAT64, of any strides; only read.
  * means      FM_FLOAT32. A NaN in the map makes the cells near it NaN.
- * important  FM_BOOL: whether the mean reaches `threshold`.
+ * important  FM_BOOL: whether the mean reaches `threshold`, which must not be NaN.
  *
  * Both outputs are dense, cell rows x cell columns, on the map's device.
  *
@@ -275,8 +275,8 @@ enum { FM_REGION_COLUMNS = 11 };
 /* fm_mser's polarity */
 enum { FM_BRIGHT = 0, FM_DARK = 1 };
 
-/* Finds the maximally stable extremal regions, 8-connected. It waits for `stream`, and takes its
- * working memory on the image's device.
+/* Finds the maximally stable extremal regions, 8-connected. It waits for `stream`, and so refuses
+ * one that is being captured into a graph. It takes its working memory on the image's device.
  *
  * gray     FM_UINT8, height x width or images x height x width, of any strides; only read. Sides
  *          are 1 to 2^24 px, and there are under 2^32 - 1 px in all.

@@ -164,6 +164,11 @@ void attenuation(const OctScan& scan, const FitSettings& settings, const OctOutp
           "the depth-resolved method has no fitting range or quality");
   if (outputs.en_face) add_layers(op, *outputs.en_face, device);
   if (device != kHost) add_workspace(op, workspace, device);
+  const std::optional<Array> none;
+  const auto& layers = outputs.en_face;
+  require_apart({outputs.surface, outputs.mu, outputs.range_um, outputs.r_squared,
+                 layers ? layers->intensity : none, layers ? layers->mu : none, workspace},
+                {scan.intensity, settings.sensitivity});
   dispatch(op, device, context);
 }
 

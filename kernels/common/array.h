@@ -1,8 +1,10 @@
 // Views of the caller's memory. No operation owns or keeps what a view points to.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 namespace fastmargin {
@@ -30,9 +32,22 @@ struct Context {
   void* stream = nullptr;  // for device arrays: a cudaStream_t. The call does not wait for it.
 };
 
+inline bool is_empty(const Array& array) {
+  return std::count(array.shape, array.shape + array.ndim, 0) > 0;
+}
+
 int64_t item_size(DType dtype);
 const char* dtype_name(DType dtype);
 std::string shape_text(const Array& array);
+
+// Every array passes through this on its way to an operation, after which no product of its sizes
+// or strides overflows. A stride that leads to no element becomes 0.
+Array checked(const char* name, Array array);
+
+// Throws if an output lies within the span of any other array: a kernel that overwrote what it has
+// checked could stray outside its arrays.
+void require_apart(std::initializer_list<std::optional<Array>> outputs,
+                   std::initializer_list<std::optional<Array>> inputs);
 
 // Throws unless `array` is C-contiguous and aligned, with this shape and type, on this device.
 void require_dense(const char* name, const Array& array, std::initializer_list<int64_t> shape,

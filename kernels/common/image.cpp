@@ -26,9 +26,10 @@ Image as_image(const Array& array, const PixelFormat& format) {
   image.pixel_stride = array.strides[1];
   image.channel_stride = format.bgr ? -array.strides[2] : array.strides[2];
   image.wide = array.dtype == DType::kUInt16;
-  image.white_level = static_cast<uint32_t>(format.white_level);
-  image.gain =
-      static_cast<uint32_t>(((int64_t{255} << 24) + format.white_level / 2) / format.white_level);
+  const int64_t gain = ((int64_t{255} << 24) + format.white_level / 2) / format.white_level;
+  image.white_level = static_cast<uint16_t>(format.white_level);
+  image.gain_high = static_cast<uint16_t>(gain >> 16);
+  image.gain_low = static_cast<uint16_t>(gain);
   return image;
 }
 

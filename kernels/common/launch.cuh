@@ -83,17 +83,22 @@ inline cudaMemPool_t memory_pool(Device device) {
   return pool;
 }
 
-// Uninitialised. Wait for the work that uses it before letting it go.
+// Uninitialised. Wait for the work that uses it before letting it go: cudaFree does not wait for
+// a pool's memory. No graph can hold that wait, so a capture is refused before it is spoilt.
 template <class T>
 std::shared_ptr<T[]> allocate(int64_t count, Device device, void* stream) {
   if (count == 0) return nullptr;
   const DeviceScope scope(device);
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture));
+  require(capture == cudaStreamCaptureStatusNone,
+          "this operation waits for its stream, so it cannot be captured in a CUDA graph");
   void* data = nullptr;
   check(cudaMallocFromPoolAsync(&data, count * sizeof(T), memory_pool(device),
                                 static_cast<cudaStream_t>(stream)));
   const auto release = [device](T* done) {
     try {
-      const DeviceScope owner(device);  // or freeing would start a context on the current device
+      const DeviceScope owner(device);
       cudaFree(done);
     } catch (const DeviceError&) {
       // CUDA has shut down or failed, and taken the memory with it.
@@ -134,6 +139,7 @@ void for_each(int64_t count, Device device, void* stream, const Body& body) {
   const int64_t blocks = ceil_div(count, kBlockThreads);
   require(blocks <= INT32_MAX, "the input is too large for one CUDA launch");
   const DeviceScope scope(device);
+  cudaGetLastError();  // a release that failed must not be taken for this launch's failure
   for_each_kernel<<<static_cast<unsigned>(blocks), kBlockThreads, 0,
                     static_cast<cudaStream_t>(stream)>>>(count, body);
   check(cudaGetLastError());

@@ -14,6 +14,7 @@ void copy_image(const Array& image, bool bgr, const Array& out, const Context& c
               (to.height == 1 || to.row_stride >= 3 * item * to.width) &&
               to.row_stride % item == 0 && reinterpret_cast<uintptr_t>(out.data) % item == 0,
           "out must have aligned, packed rows");
+  require_apart({out}, {image});
   dispatch_cpu(CopyOp{from, static_cast<uint8_t*>(out.data), to.row_stride}, context.threads);
 }
 

@@ -47,12 +47,13 @@ void gather(const Array& image, const PixelFormat& format, const Array& boxes,
   for (int c = 0; c < 3; ++c) {
     const float mean = normalization.mean[c], deviation = normalization.std[c];
     // These bounds keep every output within the range of float16.
-    require(std::abs(mean) <= 10 && deviation >= 1e-3f,
-            "mean must be within 10 of zero, and std at ",
-            "least 0.001, on the scale where white is 1");
+    require(std::abs(mean) <= 10 && deviation >= 1e-3f && std::isfinite(deviation),
+            "mean must be within 10 of zero, and std finite and at least 0.001, on the scale where "
+            "white is 1");
     op.scale[c] = 1 / (255 * deviation);
     op.shift[c] = -mean / deviation;
   }
+  require_apart({out}, {image, boxes});
   dispatch(op, image.device, context);
 }
 

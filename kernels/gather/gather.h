@@ -8,6 +8,9 @@
 
 namespace fastmargin {
 
+// Bounds on a side before and after resampling, which keep the filter's positions within 32 bits.
+constexpr int64_t kMaxBoxSide = 1 << 16, kMaxOutputSide = 1 << 12;
+
 // out = (value / 255 - mean) / std, for R, G and B.
 struct Normalization {
   std::array<float, 3> mean, std;

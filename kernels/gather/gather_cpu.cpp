@@ -78,8 +78,8 @@ void gather_rows(const GatherOp& op, int64_t patch, int64_t top, int64_t bottom)
 
 template <>
 void run_cpu<FASTMARGIN_TARGET>(const GatherOp& op, int threads) {
-  if (op.count == 0) return;
   threads = threads_for(op.count * op.out_height * op.out_width * 4 * sizeof(float), threads);
+  if (op.count == 0) return;
   // With fewer patches than threads, patches are split into bands.
   const Partition bands{op.out_height, std::min(op.out_height, ceil_div(threads, op.count))};
   with_output_type(op, [&](auto type) {

@@ -1,11 +1,8 @@
 #pragma once
 
-#include "common/image.h"
+#include "gather/gather.h"
 
 namespace fastmargin {
-
-// Bounds on a side before and after resampling, which keep Taps within 32 bits.
-constexpr int64_t kMaxBoxSide = 1 << 16, kMaxOutputSide = 1 << 12;
 
 struct Box {
   int64_t y, x, height, width, orientation;

@@ -26,7 +26,8 @@ void relu_max_pool(const Array& in, const Array& out, const Context& context) {
               reinterpret_cast<uintptr_t>(in.data) % kPoolVectorBytes == 0 &&
               reinterpret_cast<uintptr_t>(out.data) % kPoolVectorBytes == 0,
           "every pixel must start on a multiple of ", kPoolVectorBytes, " bytes");
-  dispatch(op, in.device, context);
+  require_apart({out}, {in});
+  if (!is_empty(out)) dispatch(op, in.device, context);
 }
 
 }  // namespace fastmargin

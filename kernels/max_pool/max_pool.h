@@ -8,6 +8,7 @@ namespace fastmargin {
 
 // `in` is dense, N x H x W x C of float32, bfloat16, float16 or uint8, with C filling a multiple of
 // 16 bytes. `out` is like it, N x ceil(H / 2) x ceil(W / 2) x C. Both are aligned to 16 bytes.
+// A NaN whose sign bit is set counts as negative, and any other as the greatest.
 void relu_max_pool(const Array& in, const Array& out, const Context& context);
 
 }  // namespace fastmargin

@@ -10,8 +10,9 @@ namespace {
 
 Gray checked_gray(const Array& array, bool dark) {
   require(array.dtype == DType::kUInt8, "the image must be uint8, not ", dtype_name(array.dtype));
-  require(array.ndim == 2 || array.ndim == 3, "the image must be H x W or N x H x W, not ",
-          shape_text(array));
+  if (array.ndim != 2 && array.ndim != 3) {
+    fail("the image must be H x W or N x H x W, not ", shape_text(array));
+  }
   const int rows = array.ndim - 2;
   Gray gray{};
   gray.data = static_cast<const uint8_t*>(array.data);
@@ -23,10 +24,12 @@ Gray checked_gray(const Array& array, bool dark) {
   gray.row_stride = array.strides[rows];
   gray.column_stride = array.strides[rows + 1];
   gray.flip = dark ? 255 : 0;
-  require(std::min(gray.height, gray.width) >= 1 && std::max(gray.height, gray.width) <= kMaxSide,
-          "the image's sides must be 1 to ", kMaxSide, " px, not ", shape_text(array));
-  require(gray.images <= (kNone - 1) / gray.image_pixels(), "one call takes at most ", kNone - 1,
-          " px, not ", shape_text(array));
+  if (std::min(gray.height, gray.width) < 1 || std::max(gray.height, gray.width) > kMaxSide) {
+    fail("the image's sides must be 1 to ", kMaxSide, " px, not ", shape_text(array));
+  }
+  if (std::max(gray.image_pixels(), gray.pixels()) >= kNone) {
+    fail("one call takes at most ", kNone - 1, " px, not ", shape_text(array));
+  }
   return gray;
 }
 
@@ -61,7 +64,9 @@ uint32_t least_area(const Rule& rule) {
   return static_cast<uint32_t>(0.999 * rule.min_area / (1.0 + rule.max_variation)) + 1;
 }
 
-SelectOp checked_selection(const Tree& tree, const Settings& settings, const Array& mask,
+// `source` is the caller's image, if the tree still refers to it.
+SelectOp checked_selection(const Tree& tree, const std::optional<Array>& source,
+                           const Settings& settings, const Array& mask,
                            const MakeTable& make_table) {
   const Gray& gray = tree.gray;
   if (gray.batched) {
@@ -69,11 +74,13 @@ SelectOp checked_selection(const Tree& tree, const Settings& settings, const Arr
   } else {
     require_dense("mask", mask, {gray.height, gray.width}, DType::kBool, tree.device);
   }
-  const auto make_checked_table = [&](int64_t regions) -> int64_t* {
+  require_apart({mask}, {source});
+  const auto make_checked_table = [&, source](int64_t regions) -> int64_t* {
     const std::optional<Array> table = make_table(regions);
     if (!table) return nullptr;
     require_dense("regions", *table, {table->shape[0], kColumns}, DType::kInt64, tree.device);
     require(table->shape[0] >= regions, "regions needs ", regions, " rows, not ", table->shape[0]);
+    require_apart({mask, table}, {source});
     return static_cast<int64_t*>(table->data);
   };
   return {&tree, checked_rule(settings, gray), static_cast<uint8_t*>(mask.data),
@@ -105,13 +112,13 @@ Tree build_tree(const Array& gray, bool dark, const Context& context) {
 
 void select(const Tree& tree, const Settings& settings, const Array& mask,
             const MakeTable& make_table, const Context& context) {
-  dispatch(checked_selection(tree, settings, mask, make_table), tree.device, context);
+  dispatch(checked_selection(tree, std::nullopt, settings, mask, make_table), tree.device, context);
 }
 
 void find(const Array& gray, bool dark, const Settings& settings, const Array& mask,
           const MakeTable& make_table, const Context& context) {
   Tree tree{checked_gray(gray, dark), gray.device, nullptr, 0, nullptr};
-  const SelectOp selection = checked_selection(tree, settings, mask, make_table);
+  const SelectOp selection = checked_selection(tree, gray, settings, mask, make_table);
   dispatch(BuildOp{&tree, least_area(selection.rule)}, tree.device, context);
   dispatch(selection, tree.device, context);
 }

@@ -1,4 +1,4 @@
-// Maximally stable extremal regions, as docs/mser.md defines them.
+// Maximally stable extremal regions, as docs/api.md defines them.
 //
 // Unlike the other operations, these wait for their stream: the number of regions sizes an output.
 #pragma once

@@ -1,5 +1,7 @@
 #include "region_means/region_means.h"
 
+#include <cmath>
+
 #include "common/dispatch.h"
 #include "region_means/region_means_math.h"
 
@@ -14,6 +16,7 @@ void region_means(const Array& heat, int64_t height, int64_t width, int64_t patc
   }
   require(heat.dtype == DType::kFloat32 || heat.dtype == DType::kFloat64,
           "the map must be float32 or float64, not ", dtype_name(heat.dtype));
+  require(!std::isnan(threshold), "threshold must be a number, not NaN");
 
   RegionMeansOp op{};
   op.heat = static_cast<const uint8_t*>(heat.data);
@@ -31,6 +34,7 @@ void region_means(const Array& heat, int64_t height, int64_t width, int64_t patc
   require_dense("important", important, {rows, cols}, DType::kBool, heat.device);
   op.means = static_cast<float*>(means.data);
   op.important = static_cast<bool*>(important.data);
+  require_apart({means, important}, {heat});
   dispatch(op, heat.device, context);
 }
 

@@ -1,9 +1,28 @@
 #include "scan/scan.h"
 
+#include <cstdlib>
+#include <utility>
+
 #include "common/dispatch.h"
 #include "scan/scan_math.h"
 
 namespace fastmargin {
+namespace {
+
+// An image stored column by column, as MATLAB's are, is scanned as its transpose.
+void read_along_memory(ScanOp& op) {
+  Image& window = op.window;
+  if (window.row_stride == 0 || std::abs(window.row_stride) >= std::abs(window.pixel_stride))
+    return;
+  std::swap(window.height, window.width);
+  std::swap(window.row_stride, window.pixel_stride);
+  std::swap(op.top, op.left);
+  std::swap(op.cell_rows, op.cell_cols);
+  std::swap(op.bin_rows, op.bin_cols);
+  op.transposed = true;
+}
+
+}  // namespace
 
 void scan(const Array& window, const PixelFormat& format, const Placement& placement,
           int64_t patch_size, int64_t threshold, const ScanTotals& totals, const Context& context) {
@@ -17,11 +36,8 @@ void scan(const Array& window, const PixelFormat& format, const Placement& place
   require(op.top >= 0 && op.top <= height - op.window.height && op.left >= 0 &&
               op.left <= width - op.window.width,
           "the window reaches outside the image");
-  require(threshold >= 0 && threshold <= 255, "threshold must be 0 to 255, not ", threshold);
-  op.least_luma = least_foreground_luma(static_cast<int32_t>(threshold));
-
-  require(totals.sign == 1 || totals.sign == -1, "sign must be 1 or -1, not ", totals.sign);
-  op.sign = totals.sign;
+  op.least_luma = least_foreground_luma(threshold);
+  op.sign = checked_sign(totals.sign);
   require_dense("counts", totals.counts, {op.cell_rows.parts, op.cell_cols.parts}, DType::kInt64,
                 window.device);
   op.counts = static_cast<int64_t*>(totals.counts.data);
@@ -43,6 +59,8 @@ void scan(const Array& window, const PixelFormat& format, const Placement& place
     require_dense("levels", *totals.levels, {2}, DType::kInt64, window.device);
     if (op.window.wide) op.levels = static_cast<int64_t*>(totals.levels->data);
   }
+  require_apart({totals.counts, totals.sums, totals.levels}, {window});
+  read_along_memory(op);
   dispatch(op, window.device, context);
 }
 

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "common/dispatch.h"
-#include "common/rows_cpu.h"
 #include "common/thread_pool.h"
 #include "scan/scan_rows_cpu.h"
 
@@ -36,48 +35,61 @@ struct Stripe {
   Cuts cells, bins;
 };
 
-template <bool kBgr>
-void add_to_overview(ColumnSums columns, const Cuts& bins, int64_t sign, int64_t* sums) {
-  for (int64_t bin = 0; bin < bins.size(); ++bin, sums += 3) {
+void add_to_overview(const ScanOp op, bool bgr, ColumnSums columns, int64_t bin_row,
+                     const Cuts& bins) {
+  const int64_t sign = op.sign, first_bin = bins.first, count = bins.size();
+  for (int64_t bin = 0, x = 0; bin < count; ++bin) {
     int64_t first = 0, green = 0, last = 0;
-    for (int64_t x = bins.edges[bin]; x < bins.edges[bin + 1]; ++x) {
+    for (const int64_t end = bins.edges[bin + 1]; x < end; ++x) {
       first += columns.first_two[x] & 0xffff;
       green += columns.first_two[x] >> 16;
       last += columns.last[x];
     }
-    sums[0] += sign * (kBgr ? last : first);
+    int64_t* sums = op.sums_at(bin_row, first_bin + bin);
+    sums[0] += sign * (bgr ? last : first);
     sums[1] += sign * green;
-    sums[2] += sign * (kBgr ? first : last);
+    sums[2] += sign * (bgr ? first : last);
   }
 }
 
-template <bool kBgr, bool kSum, int kRows = kMostRows<kSum>>
+template <bool kSum, int kRows = kMostRows<kSum>>
 auto scanner_of(int64_t rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return scanner_of<kBgr, kSum, kRows - 1>(rows);
+    if (rows < kRows) return scanner_of<kSum, kRows - 1>(rows);
   }
-  return &scan_rows<kRows, kBgr, kSum>;
+  return &scan_rows<kRows, kSum>;
 }
 
-void count_levels(const Image image, const uint16_t* samples, int64_t count, int64_t* levels) {
-  uint32_t bright = 0, past_white = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    bright += image.is_bright(samples[i]);
-    past_white += image.is_past_white(samples[i]);
+// Counts of 16 bits fill a vector as the samples do.
+void count_levels(const Image image, const uint8_t* samples, int64_t count, int64_t* levels) {
+  constexpr int64_t kRun = 1 << 15;
+  for (int64_t begin = 0; begin < count; begin += kRun) {
+    uint16_t bright = 0, past_white = 0;
+    for (int64_t i = begin, end = std::min(begin + kRun, count); i < end; ++i) {
+      const auto sample = load<uint16_t>(samples + 2 * i);
+      bright += image.is_bright(sample);
+      past_white += image.is_past_white(sample);
+    }
+    levels[0] += bright;
+    levels[1] += past_white;
   }
-  levels[0] += bright;
-  levels[1] += past_white;
+}
+
+bool is_read_in_place(const Image& image) {
+  const bool padded = !image.wide && image.pixel_stride == 4 && image.channel_stride == 1;
+  return image.packed() || (kReadsPadded && padded);
 }
 
 // A tile is one stripe of one overview row, so it alone writes its sums. Cells are shared.
-template <bool kBgr, bool kSum>
-void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mutex& shared) {
+template <bool kSum>
+void scan_tile(const ScanOp& op, bool bgr, const Stripe& stripe, int64_t bin_row,
+               std::mutex& shared) {
   const Cuts& cells = stripe.cells;
   const int64_t width = cells.edges.back();
   const int64_t bottom = std::min(op.top + op.window.height, op.bin_rows.edge(bin_row + 1));
-  const int64_t most_rows =
-      op.window.packed() ? kMostRows<kSum> : 1;  // the reader converts one at a time
-  RowReader reader(op.window, width);
+  const bool in_place = is_read_in_place(op.window), padded = in_place && !op.window.packed();
+  const int64_t most_rows = in_place ? kMostRows<kSum> : 1;  // the reader converts one at a time
+  RowReader reader(op.window, in_place ? 0 : width);
   std::vector<int64_t> counts;
   std::vector<uint32_t> words;
 
@@ -91,22 +103,23 @@ void scan_tile(const ScanOp& op, const Stripe& stripe, int64_t bin_row, std::mut
 
     while (y < end) {
       const int64_t rows = ceil_div(end - y, ceil_div(end - y, most_rows));  // in equal groups
-      const auto scan_some = scanner_of<kBgr, kSum>(rows);
-      const uint8_t* top = reader.read(y - op.top, stripe.left, width);
+      const auto scan_some = scanner_of<kSum>(rows);
+      const uint8_t* top = in_place ? op.window.at(y - op.top, stripe.left)
+                                    : reader.read(y - op.top, stripe.left, width);
+      const Rows some{top, op.window.row_stride, width, padded, bgr};
       for (int64_t cell = 0; cell < cells.size(); ++cell) {
-        counts[cell] += scan_some(top, op.window.row_stride, width, cells.edges[cell],
-                                  cells.edges[cell + 1], op.least_luma, columns);
+        counts[cell] +=
+            scan_some(some, cells.edges[cell], cells.edges[cell + 1], op.least_luma, columns);
       }
-      if (op.levels) count_levels(op.window, reader.words(), 3 * width, levels);
+      if (op.levels) count_levels(op.window, reader.samples(), 3 * width, levels);
       y += rows;
     }
-    if (kSum) {
-      add_to_overview<kBgr>(columns, stripe.bins, op.sign, op.sums_at(bin_row, stripe.bins.first));
-    }
+    if (kSum) add_to_overview(op, bgr, columns, bin_row, stripe.bins);
 
     const std::lock_guard lock(shared);
-    int64_t* totals = op.count_at(cell_row, cells.first);
-    for (int64_t cell = 0; cell < cells.size(); ++cell) totals[cell] += op.sign * counts[cell];
+    for (int64_t cell = 0; cell < cells.size(); ++cell) {
+      *op.count_at(cell_row, cells.first + cell) += op.sign * counts[cell];
+    }
     for (int i = 0; op.levels && i < 2; ++i) op.levels[i] += op.sign * levels[i];
   }
 }
@@ -129,22 +142,27 @@ template <>
 void run_cpu<FASTMARGIN_TARGET>(const ScanOp& given, int threads) {
   // OpenCV's order is as common as RGB, and is read as it lies rather than reordered.
   ScanOp op = given;
-  const bool bgr = !op.window.wide && op.window.pixel_stride == 3 && op.window.channel_stride == -1;
+  const int64_t item = op.window.wide ? 2 : 1;
+  const bool bgr = op.window.channel_stride == -item;
   if (bgr) {
-    op.window.data -= 2;
-    op.window.channel_stride = 1;
+    op.window.data -= 2 * item;
+    op.window.channel_stride = item;
   }
-  const auto scan_one = op.sums ? (bgr ? scan_tile<true, true> : scan_tile<false, true>)
-                                : (bgr ? scan_tile<true, false> : scan_tile<false, false>);
+  const auto scan_one = op.sums ? scan_tile<true> : scan_tile<false>;
 
   const std::vector<Stripe> stripes = cut_stripes(op);
   const auto across = static_cast<int64_t>(stripes.size());
   const int64_t first = op.bin_rows.part_of(op.top);
   const int64_t down = op.bin_rows.part_of(op.top + op.window.height - 1) - first + 1;
   std::mutex shared;
-  threads = threads_for(op.window.height * op.window.width / 2, threads);  // a pixel is cheap
+  // In the bytes that would take as long: a pixel read in place is cheap, and an overview's pixel
+  // is not.
+  const int64_t pixels = op.window.height * op.window.width;
+  const int64_t bins = op.sums ? down * across * stripes[0].bins.size() : 0;
+  threads =
+      threads_for((is_read_in_place(op.window) ? pixels / 2 : 2 * pixels) + 32 * bins, threads);
   parallel_for(down * across, threads, [&](int64_t tile) {
-    scan_one(op, stripes[tile % across], first + tile / across, shared);
+    scan_one(op, bgr, stripes[tile % across], first + tile / across, shared);
   });
 }
 

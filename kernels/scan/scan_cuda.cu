@@ -55,7 +55,7 @@ struct ScanColumns {
         uint32_t rgb[3];
         FM_UNROLL
         for (int c = 0; c < 3; ++c) {
-          const uint32_t raw = op.window.raw(op.window.at(y, x + column), c);
+          const uint16_t raw = op.window.raw(op.window.at(y, x + column), c);
           totals.bright += op.window.is_bright(raw);
           totals.past_white += op.window.is_past_white(raw);
           rgb[c] = op.window.to_8_bits(raw);

@@ -9,8 +9,14 @@ namespace fastmargin {
 constexpr int32_t kLumaRed = 9798, kLumaGreen = 19235, kLumaBlue = 3735;
 
 // The least luma whose gray exceeds `threshold`. It is positive, so black never counts.
-FM_INLINE int32_t least_foreground_luma(int32_t threshold) {
-  return ((threshold + 1) << 15) - (1 << 14);
+inline int32_t least_foreground_luma(int64_t threshold) {
+  require(threshold >= 0 && threshold <= 255, "threshold must be 0 to 255, not ", threshold);
+  return static_cast<int32_t>(((threshold + 1) << 15) - (1 << 14));
+}
+
+inline int checked_sign(int sign) {
+  require(sign == 1 || sign == -1, "sign must be 1 or -1, not ", sign);
+  return sign;
 }
 
 FM_INLINE bool is_foreground(int32_t red, int32_t green, int32_t blue, int32_t least_luma) {
@@ -27,12 +33,13 @@ struct ScanOp {
   int64_t* counts;
   int64_t* sums;    // or null
   int64_t* levels;  // or null
+  bool transposed;  // all but the totals: a row here is a column of theirs
 
   FM_INLINE int64_t* count_at(int64_t row, int64_t col) const {
-    return counts + row * cell_cols.parts + col;
+    return counts + (transposed ? col * cell_rows.parts + row : row * cell_cols.parts + col);
   }
   FM_INLINE int64_t* sums_at(int64_t row, int64_t col) const {
-    return sums + 3 * (row * bin_cols.parts + col);
+    return sums + 3 * (transposed ? col * bin_rows.parts + row : row * bin_cols.parts + col);
   }
 };
 

@@ -1,6 +1,7 @@
 // Each step branches on the one before, so there is no form for vectors or for a GPU.
 #include "suppress/suppress.h"
 
+#include <unordered_map>
 #include <utility>
 
 #include "common/error.h"
@@ -34,7 +35,8 @@ struct Kept {
   int64_t seen_by;  // the last candidate to have met it
 };
 
-// Squares that cover the origins. A box past them falls in the outermost.
+// Squares about as wide as a ray is long. Only those in use exist, so neither time nor memory
+// depends on how far apart the polygons lie.
 class Cells {
  public:
   struct Cell {
@@ -42,44 +44,38 @@ class Cells {
     bool has_undecided = false;
   };
 
-  Cells(const Box& origins, int64_t count) : origins_(origins) {
-    while (columns() * (int64_t{(origins.bottom - origins.top) >> shift_} + 1) > count) ++shift_;
-    cells_.resize(columns() * (row_of(origins.bottom) + 1));
+  explicit Cells(double mean_ray) {
+    while ((1 << shift_) < mean_ray) ++shift_;
   }
 
   template <class Visit>
   void each_under(const Box& box, Visit visit) {
-    for (int64_t row = row_of(box.top), last = row_of(box.bottom); row <= last; ++row)
-      for (int64_t column = column_of(box.left); column <= column_of(box.right); ++column)
-        visit(cells_[row * columns() + column]);
+    for (int64_t row = box.top >> shift_; row <= box.bottom >> shift_; ++row)
+      for (int64_t column = box.left >> shift_; column <= box.right >> shift_; ++column)
+        visit(cells_[row * kPitch + column]);
   }
 
  private:
-  int64_t columns() const { return column_of(origins_.right) + 1; }
-  int64_t column_of(int32_t x) const {
-    return (std::clamp(x, origins_.left, origins_.right) - origins_.left) >> shift_;
-  }
-  int64_t row_of(int32_t y) const {
-    return (std::clamp(y, origins_.top, origins_.bottom) - origins_.top) >> shift_;
-  }
-
-  Box origins_;
+  static constexpr auto kPitch = static_cast<int64_t>(kMaxOrigin) + 1;  // more than a row's cells
   int shift_ = 4;
-  std::vector<Cell> cells_;
+  std::unordered_map<int64_t, Cell> cells_;
 };
 
-Box checked_bounds(const float* origins, const float* rays, int64_t count, int64_t ray_count) {
-  Box box;
+// Of the first ray of each polygon, which is near enough for sizing cells.
+double mean_ray(const float* rays, int64_t count, int64_t ray_count) {
+  double total = 0;
+  for (int64_t i = 0; i < count; ++i) total += rays[i * ray_count];
+  return total / count;
+}
+
+void check_polygons(const float* origins, const float* rays, int64_t count, int64_t ray_count) {
   bool in_range = true;
   for (int64_t i = 0; i < count * ray_count; ++i)
     in_range &= (rays[i] >= 0) & (rays[i] <= kMaxRayLength);
   require(in_range, "rays must be from 0 to ", kMaxRayLength, " long");
-  for (const float* at = origins; at != origins + 2 * count; at += 2) {
-    require(std::abs(at[0]) <= kMaxOrigin && std::abs(at[1]) <= kMaxOrigin,
-            "origins must be within ", static_cast<int>(kMaxOrigin), " of 0");
-    box.take_in({static_cast<int32_t>(at[0]), static_cast<int32_t>(at[1])});
-  }
-  return box;
+  require(std::all_of(origins, origins + 2 * count,
+                      [](float at) { return std::abs(at) <= kMaxOrigin; }),
+          "origins must be within ", static_cast<int>(kMaxOrigin), " of 0");
 }
 
 void decide(const float* origins, const float* rays, int64_t count, int64_t ray_count,
@@ -88,7 +84,8 @@ void decide(const float* origins, const float* rays, int64_t count, int64_t ray_
   const auto step = static_cast<float>(2 * std::acos(-1.0) / ray_count);
   for (int k = 0; k < ray_count; ++k) dx[k] = std::cos(step * k), dy[k] = std::sin(step * k);
 
-  Cells cells(checked_bounds(origins, rays, count, ray_count), count);
+  check_polygons(origins, rays, count, ray_count);
+  Cells cells(mean_ray(rays, count, ray_count));
   std::vector<Kept> kept;
   std::vector<Point> ring(ray_count);
   std::vector<Edge> edges;
@@ -153,6 +150,7 @@ void suppress(const Array& origins, const Array& rays, float overlap, float open
   require_dense("rays", rays, {count, ray_count}, DType::kFloat32, kHost);
   require_dense("origins", origins, {count, 2}, DType::kFloat32, kHost);
   require_dense("fates", fates, {count}, DType::kUInt8, kHost);
+  require_apart({fates}, {origins, rays});
   if (count == 0) return;
   decide(static_cast<const float*>(origins.data), static_cast<const float*>(rays.data), count,
          ray_count, overlap, open_from_y, static_cast<Fate*>(fates.data));

@@ -30,17 +30,17 @@ void texture(const Array& window, const PixelFormat& format, const Placement& pl
   op.cell_cols = cells(placement.image_width, patch_size);
   std::tie(op.first_row, op.rows) = whole_cells(op.cell_rows, op.top, op.window.height);
   std::tie(op.first_col, op.cols) = whole_cells(op.cell_cols, op.left, op.window.width);
-  require(step_px > 0 && step_px <= kMaxSide, "step_px must be above 0, not ", step_px);
+  require(step_px > 0 && step_px <= kMaxSide, "step_px must be above 0 and at most ", kMaxSide,
+          ", not ", step_px);
   op.fine_step = greater<int64_t>(1, static_cast<int64_t>(step_px + 0.5));
   op.coarse_step = greater<int64_t>(2, static_cast<int64_t>(4 * step_px + 0.5));
 
-  require(threshold >= 0 && threshold <= 255, "threshold must be 0 to 255, not ", threshold);
-  op.least_luma = least_foreground_luma(static_cast<int32_t>(threshold));
-  require(sign == 1 || sign == -1, "sign must be 1 or -1, not ", sign);
-  op.sign = sign;
+  op.least_luma = least_foreground_luma(threshold);
+  op.sign = checked_sign(sign);
   require_dense("sums", sums, {op.cell_rows.parts, op.cell_cols.parts, kTextureSums}, DType::kInt64,
                 window.device);
   op.sums = static_cast<int64_t*>(sums.data);
+  require_apart({sums}, {window});
   dispatch(op, window.device, context);
 }
 

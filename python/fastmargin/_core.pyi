@@ -7,6 +7,7 @@ _MserSettings: TypeAlias = tuple[int, int, int, float, float]
 
 WITH_CUDA: bool
 TEXTURE_SUMS: int
+MAX_PATCH_SIDE: int
 
 def supported_isas() -> list[str]: ...
 def active_isa() -> str: ...

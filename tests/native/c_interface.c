@@ -117,10 +117,11 @@ static void malformed_arrays_are_refused(void) {
   REFUSED_WITH(image.pixels.ndim = 0, "dimensions");
   REFUSED_WITH(image.pixels.ndim = FM_MAX_DIMS + 1, "dimensions");
   REFUSED_WITH(image.pixels.shape[0] = -2, "negative");
-  REFUSED_WITH(image.pixels.shape[1] = INT64_MAX, "sides must be");
+  REFUSED_WITH(image.pixels.shape[1] = 1 << 25, "sides must be");
+  REFUSED_WITH(image.pixels.shape[1] = INT64_MAX, "past any memory");
   REFUSED_WITH(image.channel_order = FM_BGR + 1, "channel_order");
   REFUSED_WITH(image.white_level = 0, "white_level");
-  REFUSED_WITH((image.pixels = (fm_array){counts, FM_UINT16, FM_CUDA, 0, 3, {1, 1, 3}, {7, 7, 2}}),
+  REFUSED_WITH((image.pixels = (fm_array){counts, FM_UINT16, FM_CUDA, 0, 3, {2, 1, 3}, {7, 6, 2}}),
                "aligned");
   HOLDS(counts, int64_t, 0, 0);
 }

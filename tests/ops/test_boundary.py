@@ -12,7 +12,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastmargin import ops
+from fastmargin import InputError, ops
 from fastmargin.ops.arrays import gpu_index, to_numpy
 from tests import twins
 from tests.ops.images import LAYOUTS, noise
@@ -47,6 +47,36 @@ def test_permuted_tensors_and_those_with_gradients_work():
     planar = torch.tensor(IMAGE).permute(2, 0, 1).contiguous()
     assert_array_equal(ops.foreground_fraction(planar.permute(1, 2, 0)), FRACTION)
     assert ops.region_means(torch.ones(7, 7, requires_grad=True), (400, 400)) == 1
+
+
+def test_a_tensors_pending_negation_is_not_lost():
+    heat = torch.complex(torch.zeros(7, 7), torch.ones(7, 7)).conj().imag
+    assert heat.is_neg()
+    assert ops.region_means(heat, (400, 400)) == -1
+
+
+def patches_over_their_own_image():
+    out = np.zeros((1, 8, 8, 3), np.float32)
+    ops.gather_patches(out.view(np.uint8)[0, ..., :3], [(0, 0, 8, 8)], out=out)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (patches_over_their_own_image, "an output overlaps an input"),
+        (lambda: ops.mser(np.ma.masked_less(IMAGE[..., 0], 5)), "masked"),
+        (lambda: ops.region_means(np.ma.masked_less(np.eye(7), 1), (9, 9)), "masked"),
+        (lambda: ops.important_regions(np.eye(7), (9, 9), threshold=np.nan), "not NaN"),
+        (lambda: ops.important_regions(np.eye(7), (9, 9), threshold="high"), "a number"),
+        (lambda: ops.gather_patches(IMAGE, [(0, 0, 9, 9)], std=(1, 1, np.inf)), "finite"),
+        (lambda: ops.gather_patches(IMAGE, [(0, 0, 9, 9)], mean="rgb"), "three values"),
+        (lambda: ops.gather_patches(IMAGE, [(0, 0, 9, 9)], 10**6), "at most 4096"),
+        (lambda: ops.gather_patches(IMAGE, [(0, 0, 9, 9), (0, 0)]), "N × 4"),
+    ],
+)
+def test_what_would_give_a_wrong_result_is_refused(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
 
 
 @pytest.mark.parametrize("device", ["numpy", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -102,6 +132,17 @@ def test_kernels_wait_for_the_callers_stream():
         torch.cuda._sleep(50_000_000)
         image.copy_(source)
         assert_array_equal(to_numpy(ops.foreground_fraction(image)), FRACTION)
+
+
+@pytest.mark.gpu
+def test_mser_refuses_a_capture_without_spoiling_it():
+    gray, graph = torch.zeros((64, 64), dtype=torch.uint8, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with pytest.raises(InputError, match="CUDA graph"):
+            ops.mser(gray)
+        gray += 1
+    graph.replay()
+    assert gray.all()
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fastmargin import _core
-from fastmargin.ops.arrays import Array, Site, dtype_name, site_of
+from fastmargin.ops.arrays import Array, Site, dtype_name
 
 NO_TISSUE, NO_DATA = -1, -2  # the surface of an A-scan that has none
 
@@ -85,15 +85,11 @@ def fit_rows(
     """Fit some rows of a (y, x, z) volume, or all. Their neighbours are read for smoothing."""
     height, width, depth = volume.shape
     rows = range(height) if rows is None else rows
-    with site_of(volume, threads) as site:
+    with Site(volume, threads) as site:
         if dtype_name(volume) not in ("float32", "float64", "uint8", "uint16"):
             volume = as_float32(volume)
-
-        def export(array: Array) -> object:
-            return None if array is None else site.export(array)
-
         out = Fitted.empty(site.empty, wanted, len(rows), width, depth)
-        layers = export(out.layer_intensity), export(out.layer_mu)
+        layers = site.export(out.layer_intensity), site.export(out.layer_mu)
         _core.attenuation(
             site.export(volume),
             rule.decibels,
@@ -106,11 +102,11 @@ def fit_rows(
             rule.window_um,
             None if rule.sensitivity is None else site.export(site.asarray(rule.sensitivity)),
             site.export(out.surface),
-            export(out.mu),
-            export(out.range_um),
-            export(out.r_squared),
+            site.export(out.mu),
+            site.export(out.range_um),
+            site.export(out.r_squared),
             (wanted.depths_um, wanted.thickness_um, *layers) if wanted.depths_um else None,
-            export(_workspace(site, len(rows), width, depth)),
+            site.export(_workspace(site, len(rows), width, depth)),
             site.threads,
             site.stream,
         )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastmargin import _core
 from fastmargin.errors import InputError
-from fastmargin.ops.arrays import Array, site_of, whole_number
+from fastmargin.ops.arrays import Array, Site, whole_number
 from fastmargin.ops.images import FULL_WHITE, ChannelOrder, image_size, is_bgr
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -36,21 +36,21 @@ def gather_patches(
     """
     image_size(image)
     table = _box_table(boxes)
-    if np.shape(mean) != (3,) or np.shape(std) != (3,):
-        raise InputError("mean and std must have three values each")
-    with site_of(image if out is None else out, threads) as site:
+    mean, std = _by_channel("mean", mean), _by_channel("std", std)
+    with Site(image if out is None else out, threads) as site:
         if out is None:
             if dtype not in ("float32", "bfloat16", "float16"):
                 raise InputError(f"dtype must be 'float32', 'bfloat16' or 'float16', not {dtype!r}")
-            side = whole_number("side", side, least=1)
+            if whole_number("side", side, least=1) > _core.MAX_PATCH_SIDE:
+                raise InputError(f"side must be at most {_core.MAX_PATCH_SIDE}, not {side}")
             out = site.empty((len(table), side, side, 3), dtype)
         _core.gather(
             site.export(image),
             is_bgr(channel_order),
             whole_number("white_level", white_level),
             site.export(table),
-            (mean[0], mean[1], mean[2]),
-            (std[0], std[1], std[2]),
+            mean,
+            std,
             site.export(out),
             site.threads,
             site.stream,
@@ -80,8 +80,19 @@ def resized_rgb(
     return np.asarray(out[0], np.uint8)
 
 
+def _by_channel(name: str, values: Sequence[float]) -> list[float]:
+    try:
+        red, green, blue = map(float, values)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must have three values, not {values!r}") from None
+    return [red, green, blue]
+
+
 def _box_table(boxes: ArrayLike) -> NDArray[np.int64]:
-    given = np.asarray(boxes)
+    try:
+        given = np.asarray(boxes)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"boxes must be N × 4 or N × 5 integers on the host: {error}") from None
     if given.size == 0:
         return np.zeros((0, 5), np.int64)
     if given.ndim != 2 or given.shape[1] not in (4, 5) or given.dtype.kind not in "iu":

@@ -56,10 +56,13 @@ class Grid:
 
 
 def grid_shape(size: tuple[int, int], patch_size: int) -> tuple[int, int]:
-    if np.shape(size) != (2,):
-        raise InputError(f"the size must be (height, width), not {size!r}")
+    try:
+        height, width = size
+    except (TypeError, ValueError):
+        raise InputError(f"the size must be (height, width), not {size!r}") from None
     patch_size = whole_number("patch_size", patch_size, least=1)
-    rows, cols = (_core.cell_count(whole_number("a side", n, least=1), patch_size) for n in size)
+    rows = _core.cell_count(whole_number("a side", height, least=1), patch_size)
+    cols = _core.cell_count(whole_number("a side", width, least=1), patch_size)
     if rows * cols > MAX_CELLS:
         raise InputError(f"patches of {patch_size} px would make over {MAX_CELLS:,} cells")
     return rows, cols

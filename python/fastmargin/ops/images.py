@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmargin import _core
 from fastmargin.errors import InputError
-from fastmargin.ops.arrays import Array, dtype_name, library, site_of
+from fastmargin.ops.arrays import Array, Site, dtype_name, library
 
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 
@@ -26,20 +26,20 @@ def image_size(image: Array) -> tuple[int, int]:
         raise InputError(f"the image must have shape (height, width, 3), not {shape}{hint}")
     if dtype_name(image) not in ("uint8", "uint16"):
         raise InputError(f"the image must be uint8 or uint16, not {dtype_name(image)}")
-    if isinstance(image, np.ma.MaskedArray):
+    if type(image) is not np.ndarray and isinstance(image, np.ma.MaskedArray):
         raise InputError("the image is a masked array; pass image.filled(0) to hide masked pixels")
     return shape[0], shape[1]
 
 
 def is_bgr(channel_order: str) -> bool:
-    if str(channel_order).lower() not in ("rgb", "bgr"):
+    if (order := str(channel_order).lower()) not in ("rgb", "bgr"):
         raise InputError(f"channel_order must be 'rgb' or 'bgr', not {channel_order!r}")
-    return channel_order.lower() == "bgr"
+    return order == "bgr"
 
 
 def copy_image(
     image: Array, out: Array, *, channel_order: ChannelOrder = "rgb", threads: int | None = None
 ) -> None:
     """Copy a host image into `out`, as packed RGB rows."""
-    with site_of(out, threads) as site:
+    with Site(out, threads) as site:
         _core.copy_image(site.export(image), is_bgr(channel_order), site.export(out), site.threads)

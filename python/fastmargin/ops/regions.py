@@ -2,7 +2,7 @@
 
 from fastmargin import _core
 from fastmargin.errors import InputError
-from fastmargin.ops.arrays import Array, dtype_name, site_of
+from fastmargin.ops.arrays import Array, Site, dtype_name, real_number
 from fastmargin.ops.grid import grid_shape
 
 
@@ -16,15 +16,15 @@ def important_regions(
 ) -> tuple[Array, Array]:
     """`region_means`, and from the same kernel whether each mean is at least `threshold`."""
     shape = grid_shape(size, patch_size)
-    with site_of(heat, threads) as site:
+    with Site(heat, threads) as site:
         if dtype_name(heat) not in ("float32", "float64"):
             raise InputError(f"the map must be float32 or float64, not {dtype_name(heat)}")
         means, important = site.empty(shape, "float32"), site.empty(shape, "bool")
         _core.region_means(
             site.export(heat),
-            size,
+            (size[0], size[1]),
             patch_size,
-            threshold,
+            real_number("threshold", threshold),
             site.export(means),
             site.export(important),
             site.threads,

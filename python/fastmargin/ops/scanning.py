@@ -1,11 +1,15 @@
 """The foreground scan."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastmargin import _core
-from fastmargin.ops.arrays import Array, site_of, whole_number
-from fastmargin.ops.grid import Grid, grid_shape
+from fastmargin.ops.arrays import Array, Site, whole_number
+from fastmargin.ops.grid import grid_shape
 from fastmargin.ops.images import FULL_WHITE, ChannelOrder, image_size, is_bgr
 
 
@@ -38,7 +42,7 @@ class Scan:
         texture_step_px: float = 0,
     ) -> Self:
         """Zero totals, of the kind and on the device of the array `like`."""
-        with site_of(like, None) as site:
+        with Site(like) as site:
             shape, sums = grid_shape(size, patch_size), None
             if overview_side is not None:
                 side = whole_number("overview_side", overview_side, least=1)
@@ -72,7 +76,7 @@ class Scan:
         A `sign` of -1 takes it back out.
         """
         image_size(window)
-        with site_of(self.counts, threads) as site:
+        with Site(self.counts, threads) as site:
             source = (
                 site.export(window),
                 is_bgr(channel_order),
@@ -94,7 +98,7 @@ class Scan:
             _core.scan(
                 *source,
                 site.export(self.counts),
-                None if self.sums is None else site.export(self.sums),
+                site.export(self.sums),
                 site.export(self.levels),
                 sign,
                 site.threads,
@@ -111,9 +115,18 @@ class Scan:
 
 
 def _means(totals: Array, size: tuple[int, int]) -> Array:
-    areas = Grid.of_shape(size, totals.shape[:2]).areas.astype("float64")
-    with site_of(totals, None) as site:
-        return totals / site.asarray(areas if totals.ndim == 2 else areas[..., None])
+    areas = _lengths(size[0], totals.shape[0])[:, None] * _lengths(size[1], totals.shape[1])
+    if totals.ndim == 3:
+        areas = areas[..., None]
+    if isinstance(totals, np.ndarray):
+        return totals / areas
+    with Site(totals) as site:
+        return totals / site.asarray(areas)
+
+
+@functools.lru_cache(8)
+def _lengths(length: int, parts: int) -> NDArray[np.float64]:
+    return np.diff(np.array(_core.edges(length, parts), np.float64))
 
 
 def scan(
@@ -149,12 +162,22 @@ def foreground_fraction(
     threads: int | None = None,
 ) -> Array:
     """The share of each cell's pixels whose gray exceeds `threshold`: rows × cols, float64."""
-    return scan(
-        image,
-        patch_size,
-        threshold,
-        overview_side=None,
-        channel_order=channel_order,
-        white_level=white_level,
-        threads=threads,
-    ).fraction()
+    size = image_size(image)
+    with Site(image, threads) as site:
+        counts = site.zeros(grid_shape(size, patch_size), "int64")
+        _core.scan(
+            site.export(image),
+            is_bgr(channel_order),
+            whole_number("white_level", white_level),
+            (0, 0),
+            size,
+            patch_size,
+            whole_number("threshold", threshold),
+            site.export(counts),
+            None,
+            None,
+            1,
+            site.threads,
+            site.stream,
+        )
+    return _means(counts, size)

@@ -1,13 +1,12 @@
-"""Maximally stable extremal regions. docs/mser.md defines them."""
+"""Maximally stable extremal regions. docs/api.md defines them."""
 
 import functools
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastmargin import _core
 from fastmargin.errors import InputError
-from fastmargin.ops.arrays import Array, Site, dtype_name, library, site_of, whole_number
+from fastmargin.ops.arrays import Array, Site, dtype_name, library, real_number, whole_number
 
 # The table's columns, as kernels/mser/mser_math.h has them.
 _IMAGE, _SEED, _LEVEL, _AREA, _PARENT = 0, slice(1, 3), 3, 4, 5
@@ -90,7 +89,7 @@ def mser(
     suit nuclei at 0.75 µm a pixel. Pass a mosaic whole: regions found tile by tile would differ.
     """
     settings = _settings(delta, min_area, max_area, max_variation, min_diversity)
-    with site_of(gray, threads) as site:
+    with Site(gray, threads) as site:
         _check_image(gray)
         find = functools.partial(_core.mser, site.export(gray), bool(dark), settings)
         return _regions(site, tuple(gray.shape), find)
@@ -103,7 +102,7 @@ class ComponentTree:
     """
 
     def __init__(self, gray: Array, *, dark: bool = False, threads: int | None = None) -> None:
-        with site_of(gray, threads) as site:
+        with Site(gray, threads) as site:
             _check_image(gray)
             self._tree = _core.component_tree(
                 site.export(gray), bool(dark), site.threads, site.stream
@@ -123,7 +122,7 @@ class ComponentTree:
     ) -> Regions:
         """What `mser` gives for this tree's image."""
         settings = _settings(delta, min_area, max_area, max_variation, min_diversity)
-        with site_of(self._on_its_device, threads) as site:
+        with Site(self._on_its_device, threads) as site:
             select = functools.partial(_core.tree_mser, self._tree, settings)
             return _regions(site, self._shape, select)
 
@@ -144,15 +143,12 @@ def _check_image(gray: Array) -> None:
 def _settings(
     delta: int, min_area: int, max_area: int, max_variation: float, min_diversity: float
 ) -> _Settings:
-    for name, value in (("max_variation", max_variation), ("min_diversity", min_diversity)):
-        if not isinstance(value, numbers.Real):
-            raise InputError(f"{name} must be a number, not {value!r}")
     return (
         whole_number("delta", delta),
         whole_number("min_area", min_area),
         whole_number("max_area", max_area),
-        float(max_variation),
-        float(min_diversity),
+        real_number("max_variation", max_variation),
+        real_number("min_diversity", min_diversity),
     )
 
 

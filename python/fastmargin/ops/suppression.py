@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmargin import _core
-from fastmargin.ops.arrays import site_of
+from fastmargin.ops.arrays import Site
 
 SUPPRESSED, KEPT, UNDECIDED = range(3)
 
@@ -22,7 +22,7 @@ def suppress_polygons(
     """
     points, lengths = (np.ascontiguousarray(each, np.float32) for each in (origins, rays))
     fates = np.empty(len(lengths), np.uint8)
-    with site_of(fates, None) as site:
+    with Site(fates) as site:
         exported = site.export(points), site.export(lengths)
         _core.suppress(*exported, overlap, open_from_y, site.export(fates))
     return fates
