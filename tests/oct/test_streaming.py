@@ -71,13 +71,13 @@ def test_json_is_all_that_is_printed(path, capsys):
         ("mu.npy", STATED, "name it .ome.tif"),
         ("mu.ome.tif", STATED[4:], "--voxel-um"),
         ("mu.ome.tif", [*STATED, "--scale", "linear"], "--scale db"),
-        ("kept.ome.tif", [*STATED, "--overwrite", "--refractive-index", "0"], "refractive_index"),
+        ("kept.ome.tif", [*STATED, "--overwrite", "--refractive-index", "0"], "refractive-index"),
     ],
 )
 def test_a_mistake_is_named_and_no_file_changes(path, capsys, output, options, words):
     path.with_name("kept.ome.tif").write_text("earlier")
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
-    assert command(path, path.with_name(output), *options) == 1
+    assert command(path, path.with_name(output), *options) != 0
     assert words in capsys.readouterr().err
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 

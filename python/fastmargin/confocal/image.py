@@ -100,7 +100,7 @@ def _read_slide(slide: Slide, white_level: int | None, threads: int) -> Image:
         if not all(np.array_equal(first, other) for other in others):
             raise InputError(
                 f"{name}: this is a colour image; choose the channel of the nuclear stain with "
-                "--channel (channel=): red, green or blue"
+                "--channels (channel=): red, green or blue"
             )
         if band.y == 0:
             pixels = np.empty((slide.height, slide.width), first.dtype)
