@@ -54,6 +54,7 @@ def test_a_file_with_unwritten_space_is_never_benign(site, tmp_path):
         (np.zeros((9, 9, 3), np.uint8), {}, "height × width"),
         (np.zeros((9, 9), np.float32), {}, "uint8 or uint16"),
         (np.zeros((0, 9), np.uint8), {}, "height × width"),
+        (np.ma.masked_all((9, 9), np.uint8), {}, "masked array"),
         ([[1]], {}, "not list"),
         (np.broadcast_to(np.uint8(0), (50_000, 50_000)), {}, "over the limit"),
         (np.zeros((9, 9), np.uint8), {"pixel_size_um": 10}, "0.1 to 2 µm"),

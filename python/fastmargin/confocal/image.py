@@ -70,6 +70,8 @@ def read_image(
             return _read_slide(slide, white_level, threads)
     if channel is not None:
         raise InputError("channel= is for files; index the array instead: image[..., 1]")
+    if isinstance(source, np.ma.MaskedArray):
+        raise InputError("the image is a masked array; pass image.filled(0) to hide masked pixels")
     pixels = to_numpy(source)
     if pixels.ndim != 2 or not pixels.size or pixels.dtype not in (np.uint8, np.uint16):
         raise InputError(
