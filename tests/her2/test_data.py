@@ -95,7 +95,7 @@ def test_bci_is_tested_on_its_own_split_without_copies_and_says_that_patients_ar
     ]
     assert found.networks["he-her2net"].trainings[0].images == dict.fromkeys(SCORES, 3)
     text = fm.report.her2.summarize_evaluation(found)
-    assert "Patients are not known" in text
+    assert "NO PATIENTS ARE NAMED" in text
     assert "copies of test images: 1" in text
     with pytest.raises(fm.InputError, match="give no folds"):
         fm.her2.evaluate(root, folds=3, **quick)
