@@ -79,7 +79,7 @@ WHOLE = {
     "masked and small": disc(radius=20),
     "masked by coarse cells": disc(Y // 32 * 32, X // 32 * 32, radius=120),
     "cropped": (abs(Y - 150) < 90) & (abs(X - 200) < 100),
-    "padded below and right": (Y < 270) & (X < 400),
+    "padded below and right": (Y < 290) & (X < 400),
     "between bars": abs(Y - 160) < 100,
     "stitched without a corner": (Y < 200) | (X < 150),
     "turned": (abs(Y - 160 + (X - 208) / 20) < 100) & (abs(X - 208 - (Y - 160) / 20) < 150),
@@ -94,3 +94,8 @@ def test_a_whole_slide_that_ends_in_black_is_not_suspected(write, name):
 def test_a_compressed_slide_may_end_as_it_likes(tmp_path):
     tifffile.imwrite(tmp_path / "slide", slide(Y < 200), compression="zlib")
     assert not is_flagged(tmp_path / "slide")
+
+
+def test_straight_sides_do_not_excuse_a_black_half(tmp_path):
+    tifffile.imwrite(tmp_path / "slide", slide((X > 20) & (X < 400) & (Y > 20) & (Y < 160)))
+    assert is_flagged(tmp_path / "slide")

@@ -3,7 +3,7 @@
 Black at the end of a file proves nothing: slides are masked, cropped and stitched on black. But a
 writer that stops leaves one of two marks. It stops within a row at a page of the file, which chance
 does to one slide in a thousand. Or it cuts the picture along a row, where a mask would taper, and
-where a crop or a stitch would have another straight edge against black.
+where a crop or a stitch would have another straight edge, and margins to match.
 """
 
 import bisect
@@ -21,6 +21,7 @@ _PIECE_BYTES = 2**16
 _SAMPLED_ROWS = 64
 _CUT_SHARE = 1 / 2  # of the widest row; the edge of a scan may shave a specimen
 _LEAST_CUT_SHARE = 1 / 16  # of the width
+_THIN_SHARE = 1 / 8  # of the height
 _STRAIGHT_SHARE = 1 / 4  # of the rows
 
 Lit: TypeAlias = Callable[[int], NDArray[np.intp]]  # a row's columns that are not black
@@ -50,7 +51,7 @@ def ends_in_zero_fill(file: BinaryIO, tiles: Sequence[Tile], height: int, width:
     widest = max((len(lit(row)) for row in rows), default=width)
     if cut < max(_CUT_SHARE * widest, _LEAST_CUT_SHARE * width):
         return False
-    return not (_has_straight_side(lit, rows, width) or _starts_as_abruptly(lit, rows[0], cut))
+    return not _is_a_margin(lit, rows, cut, height, width)
 
 
 def _written_bytes(file: BinaryIO, tile: Tile) -> int:
@@ -74,13 +75,12 @@ def _lit(file: BinaryIO, plane: Sequence[Tile], width: int, y: int) -> NDArray[n
     return np.flatnonzero(is_lit)
 
 
-def _has_straight_side(lit: Lit, rows: list[int], width: int) -> bool:
-    margins = np.array([(lit(row)[0], width - 1 - lit(row)[-1]) for row in rows])
-    least = margins.min(axis=0)
-    is_straight = (margins == least).sum(axis=0) > max(2, _STRAIGHT_SHARE * len(rows))
-    return bool((is_straight & (least > 0)).any())
-
-
-def _starts_as_abruptly(lit: Lit, lit_row: int, cut: int) -> bool:
-    first = bisect.bisect_left(range(lit_row), True, key=lambda row: len(lit(row)) > 0)
-    return first > 0 and len(lit(first + 1)) >= cut / 2
+def _is_a_margin(lit: Lit, rows: list[int], cut: int, height: int, width: int) -> bool:
+    """Whether another edge is as straight, and the black below is like the other margins."""
+    sides = np.array([(lit(row)[0], width - 1 - lit(row)[-1]) for row in rows])
+    least = sides.min(axis=0)
+    top = bisect.bisect_left(range(rows[0]), True, key=lambda row: len(lit(row)) > 0)
+    if 1 - rows[-1] / height > max(_THIN_SHARE, 2 * top / height, 2 * least.max() / width):
+        return False
+    is_straight = (sides == least).sum(axis=0) > max(2, _STRAIGHT_SHARE * len(rows))
+    return bool((is_straight & (least > 0)).any()) or (top > 0 and len(lit(top + 1)) >= cut / 2)
