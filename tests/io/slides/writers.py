@@ -48,6 +48,8 @@ def write_dicom(path, image, syntax=uid.ExplicitVRLittleEndian, kept=None, side=
         SamplesPerPixel=samples,
         PhotometricInterpretation=colours if samples == 3 else "MONOCHROME2",
         BitsAllocated=8 * image.itemsize,
+        BitsStored=8 * image.itemsize,
+        PlanarConfiguration=0,
         PixelRepresentation=0,
         OpticalPathSequence=[
             dataset(OpticalPathIdentifier=f"path{c}") for c in range(0, channels, samples)

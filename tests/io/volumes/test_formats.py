@@ -33,6 +33,8 @@ def path(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "BLOCK_BYTES", 500)
     monkeypatch.setattr(copying, "_TILE", 5)
     monkeypatch.setattr(copying, "_VOXELS_A_THREAD", 500)
+    monkeypatch.setattr(copying, "_CACHED_VOXELS", 0)
+    monkeypatch.setattr(raw, "_SOONER_READ_BYTES", 1000)
     return tmp_path / "volume"
 
 

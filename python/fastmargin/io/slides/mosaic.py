@@ -72,7 +72,7 @@ class Mosaic:
                 yield filling.popleft().pixels
 
         try:
-            for job in self._jobs(picks):
+            for job in self._jobs(picks, workers.count):
                 job_pixels = len(job) * job[0].height * job[0].width
                 while len(running) > max(workers.count, AHEAD_PIXELS // job_pixels):
                     yield from finished(job[0].y)
@@ -87,10 +87,11 @@ class Mosaic:
         finally:
             wait([pasting for _, pasting in running if not pasting.cancel()])
 
-    def _jobs(self, picks: Picks) -> Iterator[list[Tile]]:
+    def _jobs(self, picks: Picks, threads: int) -> Iterator[list[Tile]]:
+        pixels = min(JOB_PIXELS, self._height * self._width // (2 * threads))
         tiles = (tile for tile in self._tiles if any(pick in tile.channels for pick in picks))
         for first in tiles:
-            yield [first, *itertools.islice(tiles, JOB_PIXELS // (first.height * first.width))]
+            yield [first, *itertools.islice(tiles, pixels // (first.height * first.width))]
 
     def _paste(self, job: list[Tile], bands: list[Band], picks: Picks) -> None:
         for tile in job:

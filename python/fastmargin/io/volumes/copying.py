@@ -12,14 +12,18 @@ from fastmargin.io.volumes.options import Options
 from fastmargin.io.volumes.stored import Voxels
 
 _TILE = 128
+_CACHED_VOXELS = 2**18
 _VOXELS_A_THREAD = 2**20
 
 T = TypeVar("T")
 
 
 def on_threads(work: Callable[[T], None], jobs: Iterable[T], threads: int) -> None:
-    with ThreadPoolExecutor(max(1, threads), "fastmargin-decode") as pool:  # started at need
-        list((pool.map if threads > 1 else map)(work, jobs))
+    if threads <= 1:
+        list(map(work, jobs))
+        return
+    with ThreadPoolExecutor(threads, "fastmargin-decode") as pool:
+        list(pool.map(work, jobs))
 
 
 def contiguous(voxels: Voxels, dtype: DTypeLike, threads: int = 1) -> Voxels:
@@ -49,7 +53,9 @@ def stacked(plane: Callable[[int], Voxels], box: Box, dtype: DTypeLike, options:
 def _copy(source: Voxels, target: Voxels, threads: int = 1) -> None:
     """NumPy would transpose a line at a time, and miss the cache at every voxel."""
     axes = {_fastest_axis(source), _fastest_axis(target)}
-    tile = [_TILE if axis in axes else 4 for axis in range(3)] if len(axes) > 1 else source.shape
+    tile = [_TILE if axis in axes else 4 for axis in range(3)]
+    if len(axes) == 1 or source.size <= _CACHED_VOXELS:
+        tile = list(source.shape)
     boxes, shares = list(cells(tile, all_of(source.shape))), max(1, threads)
 
     def copy(share: int) -> None:

@@ -17,10 +17,13 @@ from fastmargin.io.volumes.boxes import Box, extent
 from fastmargin.io.volumes.stored import BLOCK_BYTES, Stored, Voxels, three_axes
 
 _ABRUPT_SHARE = 1 / 8  # of a plane's voxels
+_SOONER_READ_BYTES = 2**21  # than mapped, faulted in and unmapped
 _MOST_WINDOWS = 256  # each holds a file descriptor, and a caller may keep them all
 
 
 def mapped(path: Path, start: int, stop: int) -> NDArray[np.uint8]:
+    if stop - start <= _SOONER_READ_BYTES:
+        return np.fromfile(path, np.uint8, stop - start, offset=start)
     head = start - start % mmap.ALLOCATIONGRANULARITY
     with path.open("rb") as file:
         window = mmap.mmap(file.fileno(), stop - head, access=mmap.ACCESS_READ, offset=head)
