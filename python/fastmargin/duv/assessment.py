@@ -35,6 +35,7 @@ class Assessment:
         grid, patch_size = pipeline.lay_grid(slide, made.settings)
         loose = threading.Event()
         self._answers = _Answers(grid.shape, lambda rows: predictor(rows, loose.is_set()), watch)
+        self._exact = _Answers(grid.shape, lambda rows: predictor.trees(rows)[:, None], Stopwatch())
         self.job = Job(
             grid,
             patch_size,
@@ -44,7 +45,7 @@ class Assessment:
             sink_takes_tensors=made.trees_device != "cpu",
             loosely_decoded=None if made.precision == "fp32" else loose,
         )
-        self._slide, self._predictor, self._appearance = slide, predictor, appearance
+        self._slide, self._appearance = slide, appearance
         self._provenance = made.of_slide(slide)
 
     def patches_so_far(self, revision: NDArray[np.int64]) -> Patches:
@@ -54,6 +55,15 @@ class Assessment:
         return list_patches(
             self.job.grid, answered, probability, unknown, unknown > 0, self.job.settings
         )
+
+    def recheck_ahead(self, revision: NDArray[np.int64], backend: Backend) -> bool:
+        """Do a little of what a close call would need at the end. False if there was none to do."""
+        _, low, high = self._answers.of(revision)
+        threshold = self.job.settings.patch_threshold
+        cells = (low <= threshold) & (high > threshold) & np.isnan(self._exact.of(revision)[0])
+        cells.flat[np.flatnonzero(cells)[backend.threads :]] = False
+        self._recheck(cells, revision, backend)
+        return bool(cells.any())
 
     def result(self, found: Survey, backend: Backend) -> Result:
         assert found.heat is not None
@@ -75,8 +85,9 @@ class Assessment:
             )
             doubtful = doubtful_cells(evidence, low, high, self._provenance)
         if doubtful.any():
-            with watch.stage("recheck"):
-                self._recheck(doubtful, probability, backend)
+            self._recheck(doubtful, found.revision, backend)
+            # A cell with no second answer becomes NaN, which is an error.
+            probability[doubtful] = self._exact.of(found.revision)[0, doubtful]
         with watch.stage("fusion"):
             result = decide(evidence, self._provenance)
         timings = watch.timings()
@@ -86,14 +97,15 @@ class Assessment:
         return dataclasses.replace(result, timings=timings, rechecked=int(doubtful.sum()))
 
     def _recheck(
-        self, cells: NDArray[np.bool_], probability: NDArray[np.float32], backend: Backend
+        self, cells: NDArray[np.bool_], revision: NDArray[np.int64], backend: Backend
     ) -> None:
-        def replace(ids: Ids, features: NDArray[np.float32]) -> None:
-            probability.flat[ids] = self._predictor.trees(features)
+        def keep(ids: Ids, features: NDArray[np.float32]) -> None:
+            self._exact.predict(revision.flat[ids] * revision.size + ids, features)
 
-        probability[cells] = np.nan  # so that a cell with no second answer is an error
-        job = dataclasses.replace(self.job, sink=replace, watch=Stopwatch())
-        pipeline.embed_exactly(self._slide, backend, job, cells)
+        if (cells := cells & np.isnan(self._exact.of(revision)[0])).any():
+            with self.job.watch.stage("recheck"):
+                job = dataclasses.replace(self.job, sink=keep, watch=Stopwatch())
+                pipeline.embed_exactly(self._slide, backend, job, cells)
 
 
 class _Answers:

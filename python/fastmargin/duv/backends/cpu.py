@@ -78,6 +78,7 @@ class CpuRun(Run):
     def __init__(self, job: Job, backend: CpuBackend, engine: Engine, batch: int) -> None:
         super().__init__(job, backend, like=np.empty(0))
         self._backend, self._engine, self._batch = backend, engine, batch
+        self._held, self._held_ids = engine.new_input(0), np.empty(0, np.int64)
         self._queued: set[futures.Future[Any]] = set()
         self._heat: futures.Future[NDArray[np.float32]] | None = None
 
@@ -95,15 +96,23 @@ class CpuRun(Run):
         return lambda: (window, self.totals.counts[window.rows, window.cols])
 
     def embed(self, window: Window, boxes: NDArray[np.int64], ids: Ids, *, last: bool) -> None:
-        engine, workers = self._engine, self._backend.threads
-        window = _on_the_host(window, self.job)
-        for batch in batches(len(ids), self._batch, workers if last else 1):
+        window, workers = _on_the_host(window, self.job), self._backend.threads
+        held = len(self._held_ids)
+        ids = np.concatenate([self._held_ids, ids])
+        count = len(ids) if last else len(ids) // self._batch * self._batch
+        # Patches short of a batch wait for the next window, since small batches cost more.
+        for batch in *batches(count, self._batch, workers if last else 1), slice(count, len(ids)):
             self._wait(until_queued=2 * workers)
             with self.job.watch.stage("gather"):
-                images = engine.new_input(batch.stop - batch.start)
-                # One thread gathers for about sixteen workers.
-                self.gather(engine, window, boxes[batch], images, threads=1 + workers // 16)
-            self._submit(self._embed, images, ids[batch])
+                images = self._engine.new_input(batch.stop - batch.start)
+                old = self._held[batch]
+                images[: len(old)] = old
+                if len(new := boxes[max(0, batch.start - held) : max(0, batch.stop - held)]):
+                    # One thread gathers for about sixteen workers.
+                    self.gather(self._engine, window, new, images[len(old) :], 1 + workers // 16)
+            if batch.start < count:
+                self._submit(self._embed, images, ids[batch])
+        self._held, self._held_ids = images, ids[count:]
 
     def explain(self) -> None:
         self._heat = self._submit(self._explain, self._backend.importance)
