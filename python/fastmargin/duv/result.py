@@ -1,7 +1,6 @@
 """What a classification returns. Coordinates are pixels of the upright, full-size image."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
@@ -15,8 +14,6 @@ from fastmargin.duv.timing import Timings
 from fastmargin.io.plain import document
 from fastmargin.io.slides.base import Slide
 from fastmargin.ops.images import ChannelOrder
-
-SCHEMA_VERSION = 1
 
 Label: TypeAlias = Literal["malignant", "benign", "indeterminate"]
 Reason: TypeAlias = Literal[
@@ -131,15 +128,3 @@ class Snapshot:
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain JSON values. NaN becomes None."""
         return document(self)
-
-
-def plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
-    return None if isinstance(value, float) and math.isnan(value) else value
