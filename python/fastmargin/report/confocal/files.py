@@ -61,6 +61,9 @@ def _page(
     facts = {"Image": image_size(*measured.image.size, measured.image.pixel_size_um)}
     if judged:
         facts |= run_facts(judged)
+    reached = []  # A frame round "benign" would seem to clear an indeterminate site.
+    if judged and not is_mosaic and judged.label != "indeterminate":
+        reached = judged.model.tree.leaves_for(measured.sites[0].values)
     return render(
         "confocal/report.html",
         said,
@@ -73,7 +76,7 @@ def _page(
             (i, data_url(pictures.outlined(measured, _CLOSE_UP_PX, i), quality=80)) for i in shown
         ],
         plots=_field_plots(measured, judged) if is_mosaic else _site_plots(measured),
-        reached=judged.model.tree.leaves_for(measured.sites[0].values) if judged else [],
+        reached=reached,
         families={"Nuclei": NUCLEAR, "Ducts": DUCTAL},
         keys=pictures.KEYS,
         text=wording,

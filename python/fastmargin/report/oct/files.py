@@ -37,7 +37,7 @@ def write_report(
     """
     require_kind(result, Result)
     place = require_room(result.provenance.source, directory, name, overwrite=overwrite)
-    en_face = pictures.en_face_picture(result.oct_db)
+    en_face = pictures.en_face_picture(pictures.previewed(result.oct_db))
     files = {
         "result.json": json_file(result.to_dict()),
         "overlay.png": png(pictures.class_overlay(result, en_face, place.title)),
@@ -47,10 +47,12 @@ def write_report(
 
 
 def _page(result: Result, en_face: Image.Image, name: str) -> bytes:
-    made, limits = result.provenance, pictures.display_range(result.attenuation, 0)
-    heat = pictures.heat_picture(result.attenuation, limits)
+    made = result.provenance
+    oct_db, attenuation = map(pictures.previewed, (result.oct_db, result.attenuation))
+    limits = pictures.display_range(attenuation, 0)
+    heat = pictures.heat_picture(attenuation, limits)
     images = {
-        "oct": (html.data_url(en_face), pictures.display_range(result.oct_db), pictures.GREYS),
+        "oct": (html.data_url(en_face), pictures.display_range(oct_db), pictures.GREYS),
         "attenuation": (html.data_url(heat, quality=90, subsampling=0), limits, pictures.HEAT),
     }
     height, width = np.multiply(result.oct_db.shape, made.scanner.voxel_um[:2]) / 1000

@@ -1,4 +1,4 @@
-"""En face images, with one pixel for each A-scan, and the map of classes."""
+"""En face images, and the map of classes."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from fastmargin.report import overlay
 from fastmargin.report.oct import wording
 from fastmargin.report.overlay import BACKSLASH, SLASH, SQUARE, Key
-from fastmargin.report.pictures import ramp
+from fastmargin.report.pictures import PREVIEW_SIDE, ramp
 
 if TYPE_CHECKING:
     from fastmargin.oct.tissue.result import Result
@@ -29,6 +29,12 @@ _STROKES = {"indeterminate": (SLASH,), "malignant": (SQUARE, SLASH, BACKSLASH)}
 def en_face_picture(image: NDArray[np.float32]) -> Image.Image:
     """In grey, as the report shows it."""
     return Image.fromarray(levels(image, display_range(image)))
+
+
+def previewed(image: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Every A-scan, or of a scan too large for a page every few."""
+    step = -(-max(image.shape) // PREVIEW_SIDE)
+    return image[::step, ::step]
 
 
 def display_range(image: NDArray[np.float32], low: float | None = None) -> tuple[float, float]:
@@ -56,7 +62,8 @@ def heat_picture(image: NDArray[np.float32], limits: tuple[float, float]) -> Ima
 def class_overlay(result: "Result", en_face: Image.Image, name: str) -> Image.Image:
     """True to shape, where voxels are not square."""
     y_um, x_um, _ = result.provenance.scanner.voxel_um
-    picture = overlay.fitted(en_face, (en_face.width * x_um, en_face.height * y_um))
+    rows, columns = result.oct_db.shape
+    picture = overlay.fitted(en_face, (columns * x_um, rows * y_um))
     draw, labels = ImageDraw.Draw(picture, "RGBA"), result.sub_images.label
     cell = np.divide(picture.size, labels.shape[::-1])
     keys = [Key(wording.words(k), c, 3, _STROKES.get(k, (SQUARE,))) for k, c in COLOURS.items()]
@@ -65,7 +72,7 @@ def class_overlay(result: "Result", en_face: Image.Image, name: str) -> Image.Im
             draw.rectangle([*(corner * cell), *((corner + 1) * cell)], f"{key.colour}55")
             lines = [(corner + np.array(line)) * cell for line in key.strokes]
             overlay.stroke(draw, lines, key.colour, 3 if label in _STROKES else 1, halo=False)
-    overlay.add_scale_bar(picture, en_face.width, x_um)
+    overlay.add_scale_bar(picture, columns, x_um)
     return overlay.framed(picture, wording.statement(result, name), keys)
 
 
