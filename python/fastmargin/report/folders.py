@@ -115,15 +115,19 @@ def claim_folder(directory: Directory, name: str, identity: str, *, overwrite: b
         with output_errors(folder), contextlib.suppress(FileExistsError):  # lost a race: look again
             if _owner(folder) != _stamp(identity):
                 folder.mkdir()
-                (folder / OWNER_FILE).write_bytes(_stamp(identity))
+                try:
+                    (folder / OWNER_FILE).write_bytes(_stamp(identity))
+                except OSError:  # or each try on a full disk would use up a name
+                    release_folder(folder)
+                    raise
             return folder
 
 
 def release_folder(folder: Path) -> None:
     """Remove a claimed folder, if nothing was put in it."""
     with contextlib.suppress(OSError):
-        if [file.name for file in folder.iterdir()] == [OWNER_FILE]:
-            (folder / OWNER_FILE).unlink()
+        if all(file.name == OWNER_FILE for file in folder.iterdir()):
+            (folder / OWNER_FILE).unlink(missing_ok=True)
             folder.rmdir()
 
 
