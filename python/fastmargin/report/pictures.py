@@ -58,7 +58,7 @@ def take_pictures(slide: Slide, boxes: Sequence[Box], white_level: int, threads:
 def ramp(count: int = 256, start: float = 0) -> NDArray[np.uint8]:
     """So many colours, from dark to light."""
     at, stops = np.linspace(start, 1, count), np.linspace(0, 1, len(_RAMP))
-    return np.stack([np.interp(at, stops, channel) for channel in _RAMP.T], 1).astype(np.uint8)
+    return np.array([np.interp(at, stops, channel) for channel in _RAMP.T], np.uint8).T.copy()
 
 
 def heat_colours(values: NDArray[np.floating]) -> NDArray[np.uint8]:

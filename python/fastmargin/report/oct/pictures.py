@@ -50,7 +50,7 @@ def levels(image: NDArray[np.float32], limits: tuple[float, float]) -> NDArray[n
     """From 1 to 255, and 0 where there is no value."""
     low, high = limits
     scaled = ((image - low) * (254 / (high - low))).clip(0, 254) + 1.5
-    return np.nan_to_num(scaled, copy=False).astype(np.uint8)
+    return np.asarray(np.nan_to_num(scaled, copy=False), np.uint8)
 
 
 def heat_picture(image: NDArray[np.float32], limits: tuple[float, float]) -> Image.Image:
