@@ -51,7 +51,10 @@ class Summary:
         total = f"{len(self.rows)} slide{'s' * (len(self.rows) != 1)}"
         earlier = f" ({self.reused} from an earlier run)" if self.reused else ""
         synthetic = " SYNTHETIC MODEL." if any(row.synthetic for row in self.rows) else ""
-        return f"{total}{earlier}: {', '.join(f'{counts[n]} {n}' for n in labels)}.{synthetic}"
+        tally = ", ".join(f"{counts[label]} {label}" for label in labels)
+        if unsaved := len(self.failures) - counts["failed"]:
+            tally += f"; {unsaved} NOT SAVED"
+        return f"{total}{earlier}: {tally}.{synthetic}"
 
 
 def row_of(slide: Listed, outcome: Outcome) -> Row:
