@@ -3,6 +3,7 @@ import json
 import logging
 import queue
 import threading
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +16,8 @@ from numpy.testing import assert_array_equal
 
 import fastmargin as fm
 from fastmargin import ops
+from fastmargin.duv import classifier as classifying
+from fastmargin.duv import pipeline
 from fastmargin.duv.assessment import _Answers
 from fastmargin.duv.canvas import Delivery
 from fastmargin.duv.timing import Stopwatch
@@ -204,7 +207,7 @@ def test_a_bad_tile_changes_nothing(tiny, whole, tile, x, y, cause):
     ],
 )
 def test_an_impossible_scan_is_refused_at_the_start(tiny, monkeypatch, size, error, cause):
-    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 2**22, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=2**34))
     with pytest.raises(error, match=cause):
         tiny.start_scan(*size)
 
@@ -338,7 +341,7 @@ def test_an_ended_scan_frees_its_thread_and_canvas_without_the_collector(tiny, e
         scan = tiny.start_scan(HEIGHT, WIDTH)
         scan.add_tile(IMAGE, 0, 0)
         canvas, (thread,) = (
-            weakref.ref(scan._canvas.pixels.base),
+            weakref.ref(scan._canvas.pixels),
             set(threading.enumerate()) - before,
         )
         if ending != "drop":
@@ -348,3 +351,21 @@ def test_an_ended_scan_frees_its_thread_and_canvas_without_the_collector(tiny, e
         assert canvas() is None
     finally:
         gc.enable()
+
+
+def test_a_close_call_is_rechecked_while_the_scan_is_idle(tiny_model, monkeypatch):
+    monkeypatch.setattr(classifying, "_feature_error", lambda *_: 10.0)  # all is in doubt
+    rechecked, embed = queue.SimpleQueue(), pipeline.embed_exactly
+    with fm.Classifier(tiny_model) as classifier:
+        expected = classifier.classify(IMAGE)
+        monkeypatch.setattr(pipeline, "embed_exactly", lambda *a: rechecked.put(embed(*a) or a[3]))
+        with classifier.start_scan(HEIGHT, WIDTH) as scan:
+            for image in (OTHER, IMAGE):  # the first answers must not outlive their pixels
+                scan.add_tile(image, 0, 0)
+                left = (ops.foreground_fraction(image, patch_size=100) >= 0.8).sum()
+                while left > 0:
+                    left -= rechecked.get(timeout=WAIT_S).sum()
+            result = scan.finish()
+    assert rechecked.empty()
+    assert result.rechecked == expected.rechecked > 2
+    assert_same(result, expected)

@@ -170,9 +170,16 @@ class ScanThread:
             while self._await_cells():
                 self._take_turn(backend, run, sweep)
                 self._report()
+                # A cell that is repainted meanwhile gets a new revision, so its answer is dropped.
+                while self._is_idle() and self._assessment.recheck_ahead(sweep.revision, backend):
+                    pass
             found = sweep.finish()
             pipeline.check_depth(self._canvas, found, self._job.settings.white_level)
             return self._assessment.result(found, backend)
+
+    def _is_idle(self) -> bool:
+        with self._changed:
+            return not (self._finishing or len(self._backlog))
 
     def _await_cells(self) -> bool:
         """False once the scan is finishing and none is left."""
@@ -189,7 +196,9 @@ class ScanThread:
                     self._changed.notify_all()
                 for old in outdated:
                     sweep.take_back(old)
-                sweep.add(window, pause=idle or turn == _WINDOWS_PER_TURN)
+                # A GPU is handed over between turns, so its batch cannot wait for the next.
+                hands_over = turn == _WINDOWS_PER_TURN and backend.plan.device.type != "cpu"
+                sweep.add(window, pause=idle or hands_over)
                 if idle:
                     run.wait()
                     return
