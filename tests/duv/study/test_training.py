@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+import threading
 import types
 from unittest import mock
 
@@ -127,10 +128,16 @@ def test_a_copy_counts_once_and_a_column_gives_the_pixel_size(table, tiny_option
     assert (len(model.training.slides), model.settings.pixel_size_um) == (2, 2)
 
 
-def test_a_cohort_too_large_for_memory_is_refused_early(cohort, tiny_options, monkeypatch):
+def test_a_cohort_too_large_for_memory_is_refused_early_and_leaves_no_thread(
+    cohort, tiny_options, monkeypatch
+):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(total=100_000))
     with pytest.raises(fm.InputError, match="GB of memory"):
         fm.duv.train(cohort, **tiny_options)
+    for thread in threading.enumerate():  # one that is stuck would keep the process from ending
+        if thread.name.startswith("fastmargin-slide"):
+            thread.join(60)
+            assert not thread.is_alive()
 
 
 def test_a_transformer_of_another_input_size_serves_as_the_feature_network(

@@ -16,12 +16,14 @@ from tqdm import tqdm
 
 from fastmargin.duv import many, pipeline
 from fastmargin.duv.backends import open_backend
-from fastmargin.duv.backends.base import Backend, Ids, Job
+from fastmargin.duv.backends.base import Ids, Job
+from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.classifier import versions
 from fastmargin.duv.settings import Settings
 from fastmargin.duv.study.case import Case
 from fastmargin.duv.timing import Stopwatch
 from fastmargin.engines.plan import choose
+from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import DeviceError, InputError
 from fastmargin.io.cache import ArrayCache, key_of
 from fastmargin.networks.weights import Weights
@@ -72,7 +74,7 @@ class Request(NamedTuple):
     orientations: int  # with none, only the importance network runs
 
 
-def describe(settings: Settings, backend: Backend, request: Request) -> Description:
+def describe(settings: Settings, lender: Lender, request: Request) -> Description:
     case, orientations = request
     batches: dict[int, NDArray[np.float32]] = {}
 
@@ -81,7 +83,8 @@ def describe(settings: Settings, backend: Backend, request: Request) -> Descript
 
     with case.open(settings) as (slide, grid, patch_size):
         job = Job(grid, patch_size, settings, keep, Stopwatch())
-        found = pipeline.survey(slide, backend, job, orientations=orientations)
+        with lender.lend(job.cancelled.set) as backend:
+            found = pipeline.survey(slide, backend, job, orientations=orientations)
     # In an order that no race between threads changes.
     rows = np.concatenate([batches[first] for first in sorted(batches)] or [np.empty((0, 0), "f4")])
     overview = np.empty(0) if found.overview is None else found.overview.round()
@@ -198,14 +201,15 @@ class Extraction:
             files = [request.case.source for request in requests]
             yield from map_on_cluster(address, self._open, work, requests, files=files)
             return
-        with contextlib.closing(self._open(None)) as backend:
-            work = functools.partial(describe, self.settings, backend)
-            outcomes = many.in_order(work, requests, many.default_in_flight(backend.threads))
+        with contextlib.closing(self._open(None)) as lender:  # which stops the slides in flight
+            work = functools.partial(describe, self.settings, lender)
+            in_flight = many.default_in_flight(thread_count(self.compute.threads))
+            outcomes = many.in_order(work, requests, in_flight)
             with contextlib.closing(outcomes):
                 yield from zip(requests, outcomes, strict=True)
 
-    def _open(self, default_threads: int | None) -> Backend:
+    def _open(self, default_threads: int | None) -> Lender:
         asked = self.compute
         plan = choose(asked.device, asked.engine, asked.precision)
         threads = default_threads if asked.threads is None else asked.threads
-        return open_backend(plan, threads, self.features, self.importance)
+        return Lender(open_backend(plan, threads, self.features, self.importance))

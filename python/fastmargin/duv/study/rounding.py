@@ -12,6 +12,7 @@ from fastmargin import ops
 from fastmargin.duv import pipeline
 from fastmargin.duv.backends import calibrate, device_errors, open_backend
 from fastmargin.duv.backends.base import reference_of
+from fastmargin.duv.backends.lender import Lender
 from fastmargin.duv.model import Agreement
 from fastmargin.duv.study.cohort import UNLABELLED
 from fastmargin.duv.study.extraction import Description, Request, describe
@@ -71,12 +72,11 @@ def calibrate_and_compare(study: Study) -> tuple[Calibration | None, dict[str, A
 def describe_rounded(study: Study, fold: Fold) -> list[Description]:
     """The fold's test cases in the study's own precision, calibrated on its training cases."""
     calibration = _calibrate(study, feature_network(study.features), _labelled(study, fold.train))
-    with contextlib.closing(
-        open_backend(study.plan, study.threads, study.features, None, calibration=calibration)
-    ) as backend:
+    backend = open_backend(study.plan, study.threads, study.features, None, calibration=calibration)
+    with contextlib.closing(Lender(backend)) as lender:
         return [
             study.descriptions[case].with_features_of(
-                describe(study.settings, backend, Request(study.cohort.cases[case], 1))
+                describe(study.settings, lender, Request(study.cohort.cases[case], 1))
             )
             for case in fold.test
         ]
