@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import os
 import re
 import statistics
 import subprocess
 import sys
 import time
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,10 +16,12 @@ import numpy as np
 import pytest
 
 import fastmargin as fm
+from fastmargin.duv import assessment
 from tests.results import assert_same
 
 pytestmark = pytest.mark.slow
 
+FULL_SIZE = bool(os.environ.get("FASTMARGIN_BENCH_FULL_SIZE"))
 # Each tile's height and width, and how far it overlaps the next.
 TILINGS = {"tiles": (1024, 1024, 0), "overlapping tiles": (922, 922, 102), "lines": (8, 10**6, 0)}
 
@@ -46,23 +50,48 @@ def play(classifier, image, tiling, duration_s=0):
 
 
 @pytest.mark.parametrize(
-    "shape", [(4800, 4800, 0.65), (4300, 5500, 1), (12_000, 12_000, 0.65)], ids=str
+    "shape",
+    [(4800, 4800, 0.65), (4300, 5500, 1), *[(12_000, 12_000, 0.65)] * FULL_SIZE],
+    ids=str,
 )
 def test_live_scan(note, classifier, slide, shape):
     """Paced scans take twice the whole image's time, or 2 s: far less than a scanner's minutes."""
     image = slide(*shape)
+    seconds = {way: [] for way in ("whole", *TILINGS)}
+    for _ in range(3):
+        seconds["whole"].append(classifier.classify(image).timings.total_s)
+        for tiling in TILINGS:
+            seconds[tiling].append(play(classifier, image, tiling)[0])
+    whole_s = statistics.median(seconds["whole"])
     for tiling in TILINGS:
-        whole, unpaced = [], []
-        for _ in range(3):
-            whole.append(classifier.classify(image).timings.total_s)
-            unpaced.append(play(classifier, image, tiling)[0])
-        whole_s = statistics.median(whole)
         _, wait_s, slowest_s = play(classifier, image, tiling, max(2, 2 * whole_s))
         note(
-            f"{tiling}: whole {whole_s:.3f} s; unpaced {statistics.median(unpaced) / whole_s:.2f} "
-            f"of it; last tile to verdict {1000 * wait_s:.0f} ms ({wait_s / whole_s:.1%}); "
-            f"slowest add_tile {1000 * slowest_s:.1f} ms"
+            f"{tiling}, {classifier.provenance.precision}: whole {whole_s:.3f} s; unpaced "
+            f"{statistics.median(seconds[tiling]) / whole_s:.2f} of it; last tile to verdict "
+            f"{1000 * wait_s:.0f} ms ({wait_s / whole_s:.1%}); slowest add_tile "
+            f"{1000 * slowest_s:.1f} ms"
         )
+
+
+def test_a_close_call(note, classifier, slide, monkeypatch):
+    """Every seventh patch is made doubtful, and the label to depend on them."""
+    image, of = slide(4800, 4800, 0.65), assessment._Answers.of
+
+    def doubting(answers, revision):
+        probability, low, high = found = of(answers, revision)
+        low[:], high[:] = probability, probability
+        doubtful = (np.arange(low.size).reshape(low.shape) % 7 == 0) & ~np.isnan(probability)
+        low[doubtful], high[doubtful] = 0, 1
+        return found
+
+    monkeypatch.setattr(assessment._Answers, "of", doubting)
+    monkeypatch.setattr(assessment, "doubtful_cells", lambda _, low, high, made: low < high)
+    whole = classifier.classify(image)
+    _, wait_s, _ = play(classifier, image, "tiles", 3)
+    note(
+        f"{whole.rechecked} patches rechecked, in {1000 * whole.timings.recheck_s:.0f} ms of a "
+        f"whole image's {whole.timings.total_s:.2f} s; last tile to verdict {1000 * wait_s:.0f} ms"
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
@@ -100,13 +129,8 @@ def test_soak(note, classifier):
     assert max(resident_mb) <= 1.05 * resident_mb[0]
 
 
-@pytest.mark.parametrize("way", ["in process", "worker, whole", "worker, tiles"])
-def test_worker(benchmark, classifier, model_path, slide, tmp_path, way):
+def test_worker(note, classifier, model_path, slide, tmp_path):
     image, path = slide(4800, 4800, 0.65), tmp_path / "pixels"
-    benchmark.group = "through the worker, 4800 × 4800"
-    if way == "in process":
-        benchmark.pedantic(classifier.classify, (image,), rounds=5, warmup_rounds=1)
-        return
     image.tofile(path)
     command = [sys.executable, "-m", "fastmargin", "worker", "--model", model_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
@@ -116,18 +140,24 @@ def test_worker(benchmark, classifier, model_path, slide, tmp_path, way):
             worker.stdin.write(json.dumps({"version": 1, "id": 0, "op": op, **fields}).encode())
             worker.stdin.write(b"\n")
             worker.stdin.flush()
-            return json.loads(worker.stdout.readline())
+            reply = json.loads(worker.stdout.readline())
+            assert reply["ok"]
+            return reply
 
         def pixels(side, x=0, y=0):
             place = {"offset": 3 * (4800 * y + x), "row_stride": 3 * 4800}
             return {"path": str(path), "height": side, "width": side, **place}
 
-        def run():
-            if way == "worker, whole":
-                return ask("classify", pixels=pixels(4800))
+        def tiles():
             scan = ask("start", height=4800, width=4800)["scan"]
             for y, x in itertools.product(range(0, 4800, 960), repeat=2):
                 ask("tile", scan=scan, x=x, y=y, pixels=pixels(960, x, y))
-            return ask("finish", scan=scan)
+            ask("finish", scan=scan)
 
-        assert benchmark.pedantic(run, rounds=5, warmup_rounds=1)["ok"]
+        ways = {
+            "in process": lambda: classifier.classify(image),
+            "whole": lambda: ask("classify", pixels=pixels(4800)),
+            "unpaced tiles": tiles,
+        }
+        rounds = [[timeit.timeit(way, number=1) for way in ways.values()] for _ in range(5)]
+    note("; ".join(f"{way} {s:.3f} s" for way, s in zip(ways, np.median(rounds, 0), strict=True)))

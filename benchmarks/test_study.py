@@ -28,7 +28,7 @@ OPTIONS = {"importance_network": "densenet121.ra_in1k"}
 def table(tmp_path_factory):
     """FASTMARGIN_BENCH_TABLE may name a table of real slides, with the columns file and label."""
     given = os.environ.get("FASTMARGIN_BENCH_TABLE")
-    return given or write_cohort(tmp_path_factory.mktemp("cohort"), slides=12, side=2400)
+    return given or write_cohort(tmp_path_factory.mktemp("cohort"), slides=10, side=2000)
 
 
 def eager_training(table):

@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import errno
 import io
 import json
 import os
@@ -246,6 +247,16 @@ def test_a_report_that_fails_keeps_its_verdict_and_is_tried_again(run, put):
     assert (status, "MALIGNANT" in out, "disk full" in err) == (1, True, True)
     assert run("a.bmp", "-o", "out")[0] == 0
     assert Path("out/a/report.html").exists()
+
+
+def test_a_full_disk_is_in_the_count_and_uses_up_no_names(tiny_model, put):
+    put("a.bmp", "malignant")
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch.object(Path, "write_bytes", side_effect=full):
+        assert labels(classify_cohort("a.bmp", tiny_model, "out")) == ["failed"]
+    with mock.patch.object(archive.Archive, "finish", side_effect=fm.OutputError("disk full")):
+        assert "0 failed; 1 NOT SAVED" in str(classify_cohort("a.bmp", tiny_model, "out"))
+    assert [row.folder for row in classify_cohort("a.bmp", tiny_model, "out").rows] == ["a"]
 
 
 def test_progress_shows_the_time_left(run, put, monkeypatch):
