@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 
 _ENCODING = "utf-8-sig"  # without the mark, Excel misreads accents
 _ROWS_AT_ONCE = 20_000
-_FEATURES_AT_ONCE = 32  # so few that they are freed before the garbage collector sees them
 
 
 def json_file(found: Mapping[str, Any]) -> bytes:
@@ -73,10 +71,10 @@ def feature(
 def geojson_file(features: Iterable[Mapping[str, Any]]) -> bytes:
     from msgspec.json import encode
 
-    file, left, comma = io.BytesIO(), iter(features), b""
+    file, comma = io.BytesIO(), b""
     file.write(b'{"type":"FeatureCollection","features":[')
-    while some := list(itertools.islice(left, _FEATURES_AT_ONCE)):
-        file.write(comma + encode(some)[1:-1])
+    for each in features:  # one at a time, each is freed before the garbage collector sees it
+        file.write(comma + encode(each))
         comma = b","
     file.write(b"]}\n")
     return file.getvalue()
