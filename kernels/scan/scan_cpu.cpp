@@ -14,7 +14,7 @@ constexpr int64_t kTileWidth = 16384;
 
 // The parts of a partition that meet [begin, end), with their edges clipped and relative to begin.
 struct Cuts {
-  int64_t first;
+  int64_t first, step = 1;  // the part of cut k is first + k step
   std::vector<int64_t> edges;
 
   Cuts(const Partition& partition, int64_t begin, int64_t end) : first(partition.part_of(begin)) {
@@ -27,6 +27,14 @@ struct Cuts {
     edges.push_back(end - begin);
   }
   int64_t size() const { return static_cast<int64_t>(edges.size()) - 1; }
+
+  void mirror() {
+    const int64_t length = edges.back();
+    std::reverse(edges.begin(), edges.end());
+    for (int64_t& edge : edges) edge = length - edge;
+    first += size() - 1;
+    step = -1;
+  }
 };
 
 // A range of the window's columns that starts and ends on the edges of overview pixels.
@@ -37,7 +45,7 @@ struct Stripe {
 
 void add_to_overview(const ScanOp op, bool bgr, ColumnSums columns, int64_t bin_row,
                      const Cuts& bins) {
-  const int64_t sign = op.sign, first_bin = bins.first, count = bins.size();
+  const int64_t sign = op.sign, first_bin = bins.first, step = bins.step, count = bins.size();
   for (int64_t bin = 0, x = 0; bin < count; ++bin) {
     int64_t first = 0, green = 0, last = 0;
     for (const int64_t end = bins.edges[bin + 1]; x < end; ++x) {
@@ -45,7 +53,7 @@ void add_to_overview(const ScanOp op, bool bgr, ColumnSums columns, int64_t bin_
       green += columns.first_two[x] >> 16;
       last += columns.last[x];
     }
-    int64_t* sums = op.sums_at(bin_row, first_bin + bin);
+    int64_t* sums = op.sums_at(bin_row, first_bin + bin * step);
     sums[0] += sign * (bgr ? last : first);
     sums[1] += sign * green;
     sums[2] += sign * (bgr ? first : last);
@@ -118,7 +126,7 @@ void scan_tile(const ScanOp& op, bool bgr, const Stripe& stripe, int64_t bin_row
 
     const std::lock_guard lock(shared);
     for (int64_t cell = 0; cell < cells.size(); ++cell) {
-      *op.count_at(cell_row, cells.first + cell) += op.sign * counts[cell];
+      *op.count_at(cell_row, cells.first + cell * cells.step) += op.sign * counts[cell];
     }
     for (int i = 0; op.levels && i < 2; ++i) op.levels[i] += op.sign * levels[i];
   }
@@ -136,6 +144,17 @@ std::vector<Stripe> cut_stripes(const ScanOp& op) {
   return stripes;
 }
 
+// Makes a view that is mirrored left to right run forwards through memory.
+void unmirror(Image& window, std::vector<Stripe>& stripes) {
+  window.data = window.at(0, window.width - 1);
+  window.pixel_stride = -window.pixel_stride;
+  for (Stripe& stripe : stripes) {
+    stripe.left = window.width - stripe.left - stripe.cells.edges.back();
+    stripe.cells.mirror();
+    stripe.bins.mirror();
+  }
+}
+
 }  // namespace
 
 template <>
@@ -150,7 +169,8 @@ void run_cpu<FASTMARGIN_TARGET>(const ScanOp& given, int threads) {
   }
   const auto scan_one = op.sums ? scan_tile<true> : scan_tile<false>;
 
-  const std::vector<Stripe> stripes = cut_stripes(op);
+  std::vector<Stripe> stripes = cut_stripes(op);
+  if (op.window.pixel_stride < 0) unmirror(op.window, stripes);
   const auto across = static_cast<int64_t>(stripes.size());
   const int64_t first = op.bin_rows.part_of(op.top);
   const int64_t down = op.bin_rows.part_of(op.top + op.window.height - 1) - first + 1;

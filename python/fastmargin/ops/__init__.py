@@ -1,9 +1,9 @@
 """The native kernels.
 
 They read NumPy, torch and CuPy arrays in place, whatever their strides, and return arrays of the
-caller's kind on the caller's device. On a GPU they queue work on that library's current stream and,
-but for MSER, do not wait. On the CPU, `threads` bounds the threads used, and never changes a
-result.
+caller's kind on the caller's device. On a GPU they queue work on that library's current stream and
+do not wait, but for MSER and to divide totals by their areas. On the CPU, `threads` bounds the
+threads used, and never changes a result.
 """
 
 from fastmargin._core import WITH_CUDA, active_isa, set_isa, supported_isas
