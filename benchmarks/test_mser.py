@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import c_library
 from fastmargin import ops
 from tests.conftest import SHARED
 from tests.ops.mser_images import channels, cultures, patterns
@@ -64,6 +65,14 @@ def test_a_field(benchmark, name, way):
     benchmark.group = f"MSER, 1000 × 1000 of {name}"
     found = timed(benchmark, WAYS[way], field(name), rounds=2 if way == "vlfeat" else 20)
     assert len(found) > 0 if way == "opencv" else len(found) == len(ops.mser(field(name)))
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_field_in_c(benchmark, name):
+    benchmark.group = f"MSER, 1000 × 1000 of {name}"
+    call, (mask, _) = c_library.mser(field(name))
+    timed(benchmark, call, rounds=20)
+    assert np.array_equal(mask, ops.mser(field(name)).mask)
 
 
 @pytest.mark.parametrize("way", ["fastmargin", "opencv", "vlfeat"])
