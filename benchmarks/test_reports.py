@@ -96,7 +96,9 @@ def test_oct(benchmark, write, oct_result, copies):
 
 
 def plain_geojson(nuclei):
-    columns = {key: (1.0 * values).round(3).tolist() for key, values in nuclei.measurements().items()}
+    columns = {
+        key: (1.0 * values).round(3).tolist() for key, values in nuclei.measurements().items()
+    }
     features = [
         {
             "type": "Feature",
