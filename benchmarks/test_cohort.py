@@ -10,7 +10,7 @@ from PIL import Image
 
 import fastmargin as fm
 from fastmargin.cli import main
-from fastmargin.service import cohort
+from fastmargin.service.cohort import run as running
 from fastmargin.service.outcomes import Classified
 
 pytestmark = pytest.mark.slow
@@ -64,7 +64,7 @@ def test_bookkeeping_grows_with_the_cohort(note, model_path, monkeypatch):
     """One real result stands in for each slide's."""
     model = fm.Model.load(model_path)
     done = Classified(Path(), fm.classify_wsi(np.full((400, 400, 3), 99, np.uint8), model))
-    monkeypatch.setattr(cohort, "perform", lambda *_: (done, ""))
+    monkeypatch.setattr(running, "perform", lambda *_: (done, ""))
     for count in (10_000, 100_000) if FULL_SIZE else (1000, 10_000):
         for number in range(count):
             Path("in", f"{number}.jpg").touch()

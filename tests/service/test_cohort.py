@@ -20,9 +20,8 @@ from PIL import Image
 import fastmargin as fm
 from fastmargin.cli import main
 from fastmargin.report import folders
-from fastmargin.service import archive, progress
-from fastmargin.service import cohort as running
-from fastmargin.service.cohort import classify_cohort
+from fastmargin.service.cohort import archive, classify_cohort, progress
+from fastmargin.service.cohort import run as running
 from fastmargin.service.inbox import Version
 from fastmargin.service.ledger import Ledger
 from fastmargin.service.listing import Listed

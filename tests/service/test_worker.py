@@ -16,8 +16,9 @@ from hypothesis import strategies as st
 
 import fastmargin as fm
 from fastmargin.duv.assessment import Assessment
-from fastmargin.service import protocol, worker
-from fastmargin.service.pixels import read_pixels
+from fastmargin.service.worker import lanes as worker
+from fastmargin.service.worker import protocol
+from fastmargin.service.worker.pixels import read_pixels
 
 
 class Client:

@@ -16,14 +16,14 @@ from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
 from fastmargin.report.folders import release_folder
-from fastmargin.service.archive import Archive
+from fastmargin.service.cohort.archive import Archive
+from fastmargin.service.cohort.progress import Progress
+from fastmargin.service.cohort.summary import Row, Summary, row_of, summary_csv
+from fastmargin.service.cohort.task import Task, changed, open_classifier, perform
 from fastmargin.service.crashes import guarded
 from fastmargin.service.inbox import Version
 from fastmargin.service.listing import Listed, is_many, list_slides
 from fastmargin.service.outcomes import Classified, Failed, Outcome
-from fastmargin.service.progress import Progress
-from fastmargin.service.summary import Row, Summary, row_of, summary_csv
-from fastmargin.service.task import Task, changed, open_classifier, perform
 
 Source: TypeAlias = str | os.PathLike[str]
 _Performed: TypeAlias = Generator[tuple[Task, tuple[Classified, str] | Exception], None, None]

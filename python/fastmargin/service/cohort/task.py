@@ -7,7 +7,7 @@ from typing import Any
 
 import fastmargin as fm
 from fastmargin.errors import InputError
-from fastmargin.service.archive import folder_key
+from fastmargin.service.cohort.archive import folder_key
 from fastmargin.service.inbox import Version, digest_of
 from fastmargin.service.listing import Listed
 from fastmargin.service.outcomes import Classified

@@ -56,7 +56,10 @@ class Archive:
             compared = record.files if self._overwrite else ["result.json"]
             if record.files.keys() - marks or any(marks[n] != record.files[n] for n in compared):
                 return None
-        return Classified(Path(slide.path), _restored(record.result), folder, reused=True)
+        try:
+            return Classified(Path(slide.path), _restored(record.result), folder, reused=True)
+        except ValueError:  # another build of this version had other fields
+            return None
 
     def begin(self, slide: Listed, version: Version) -> Path | None:
         """Claim the folder for its report. Raises if that would replace other results unasked."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmargin.errors import InputError
-from fastmargin.service.protocol import Pixels
+from fastmargin.service.worker.protocol import Pixels
 
 _SPAN_BYTES = 2**19  # it stays in a core's cache
 _WIDEST_GAP_BYTES = 2**16  # that is quicker to read than to skip

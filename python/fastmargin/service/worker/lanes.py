@@ -14,9 +14,9 @@ import fastmargin as fm
 from fastmargin.io.slides import Slide
 from fastmargin.ops.arrays import Array
 from fastmargin.report.duv.files import write_report
-from fastmargin.service import protocol
 from fastmargin.service.failures import RefusedError, describe
-from fastmargin.service.pixels import read_pixels
+from fastmargin.service.worker import protocol
+from fastmargin.service.worker.pixels import read_pixels
 
 _log = logging.getLogger(__name__)
 
