@@ -12,7 +12,6 @@ import numpy as np
 import psutil
 import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from fastmargin.duv import many, pipeline
 from fastmargin.duv.backends import open_backend
@@ -26,6 +25,7 @@ from fastmargin.engines.plan import choose
 from fastmargin.engines.torch_state import thread_count
 from fastmargin.errors import DeviceError, InputError
 from fastmargin.io.cache import ArrayCache, key_of
+from fastmargin.learning.progress import bar
 from fastmargin.networks.weights import Weights
 from fastmargin.ops.arrays import to_numpy
 
@@ -162,7 +162,7 @@ class Extraction:
         ]
 
     def run(
-        self, cases: Sequence[Case], keys: Sequence[str], cache: ArrayCache, hidden: bool | None
+        self, cases: Sequence[Case], keys: Sequence[str], cache: ArrayCache, progress: bool | None
     ) -> list[Description]:
         """No network is built unless the cache lacks an image's features, or its map."""
         found, wanted, budget = {}, {}, _Budget(cases)
@@ -176,7 +176,7 @@ class Extraction:
                 wanted[Request(case, 0)] = key
         if wanted:
             with (
-                tqdm(desc="features", total=len(wanted), unit="image", disable=hidden) as bar,
+                bar(None, "features", progress, total=len(wanted), unit="image") as done,
                 contextlib.closing(self._describe(list(wanted))) as described,
             ):
                 for request, outcome in described:
@@ -187,7 +187,7 @@ class Extraction:
                     cache.put(key, vars(found[key]))
                     if request.orientations:
                         budget.admit(request.case, new)
-                    bar.update()
+                    done.update()
             cache.trim(keep=keys)
         return [found[key] for key in keys]
 

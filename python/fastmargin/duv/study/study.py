@@ -12,7 +12,6 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from fastmargin.duv.appearance import Appearance, Texture, strays
 from fastmargin.duv.backends import calibrate
@@ -28,6 +27,7 @@ from fastmargin.errors import DeviceError, InputError
 from fastmargin.io.cache import ArrayCache, cache_home, key_of
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning import trees
+from fastmargin.learning.progress import bar
 from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
 
@@ -86,7 +86,7 @@ class Study:
             raise InputError(f"{precision} is calibrated on this machine, so it takes no scheduler")
         self.tries_tensorrt = engine == "tensorrt" or (engine == "auto" and precision != "fp32")
         self.threads, self.synthetic = thread_count(threads), bool(synthetic)
-        self.hidden = None if progress is None else not progress
+        self.progress = progress
         self.given: Mapping[str, Any] = {k: v for k, v in settings.items() if v is not None}
         self.cohort = read_cohort(table, self.given, channels)
 
@@ -115,7 +115,7 @@ class Study:
 
     @functools.cached_property
     def descriptions(self) -> list[Description]:
-        found = self._extraction.run(self.cohort.cases, self.keys, self.cache, self.hidden)
+        found = self._extraction.run(self.cohort.cases, self.keys, self.cache, self.progress)
         for file, label, cells, each in zip(
             self.cohort.files, self.cohort.labels, self.cohort.cell_labels, found, strict=True
         ):
@@ -142,8 +142,8 @@ class Study:
         }:
             size = sum(description.features.nbytes for description in self.descriptions)
             rounds = len(wanted) * trees.ROUNDS
-            with tqdm(desc="trees", total=rounds, unit="tree", disable=self.hidden) as bar:
-                fits = [functools.partial(self._fit, *each, bar.update) for each in wanted.items()]
+            with bar(None, "trees", self.progress, total=rounds, unit="tree") as done:
+                fits = [functools.partial(self._fit, *each, done.update) for each in wanted.items()]
                 self.side_by_side(fits, size)
         return [self._trees[key] for key in keys]
 

@@ -57,7 +57,7 @@ def whole_image_scores(study: Study, fold: Fold, epochs: int, seed: int) -> NDAr
         recipe,
         device=device,
         threads=threads,
-        progress=None if study.hidden is None else not study.hidden,
+        progress=study.progress,
         title="whole images",
     )
     logits = loop.predict(
