@@ -64,22 +64,21 @@ def read_cohort(
 ) -> Cohort:
     """`given` holds the settings that the user chose; the images decide some of the others."""
     (settings,) = from_keywords(given, Settings)
-    files = _each_once(
-        read_labels(
-            source, BENIGN_OR_MALIGNANT, optional=("pixel_size_um",), label_from=_OUTLINE_COLUMNS
-        )
+    listed = read_labels(
+        source, BENIGN_OR_MALIGNANT, optional=("pixel_size_um",), label_from=_OUTLINE_COLUMNS
     )
-    cases = []
+    firsts: dict[str, Case] = {}
     with Problems() as problems:
-        for file in files:
+        for file in listed:  # opened before it is hashed: a vast file may be no image
             with problems.noted():
                 size = file.row.number("pixel_size_um") if file.row.cells["pixel_size_um"] else None
                 with (
                     _at(file),
                     open_slide(file.path, channels=channels, pixel_size_um=size) as slide,
                 ):
-                    cases.append(Case.of(slide, file.sha256, channels))
-    settings, cases = _fitted(settings, cases, "patch_size" in given)
+                    firsts.setdefault(file.sha256, Case.of(slide, file.sha256, channels))
+    files = _each_once(listed)
+    settings, cases = _fitted(settings, list(firsts.values()), "patch_size" in given)
 
     labelled = []
     with Problems() as problems:
