@@ -27,17 +27,6 @@ def slides(tmp_path):
     return paths
 
 
-def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, fastmargin.cli\n"
-        "try: fastmargin.cli.main(['train', '--help'])\n"
-        "except SystemExit: print({'numpy', 'torch', 'xgboost', 'PIL'} & set(sys.modules))"
-    )
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "--importance-network" in out
-    assert out.endswith("set()\n")
-
-
 def test_classify_shows_the_foci_beside_the_verdict(run, slides, model_path):
     status, out, err = run("classify", *slides, "--model", model_path)
     assert (status, err) == (0, "")

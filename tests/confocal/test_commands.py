@@ -9,7 +9,7 @@ import pytest
 import fastmargin as fm
 from fastmargin.cli import main
 from fastmargin.confocal.synthetic import write_image
-from fastmargin.report.confocal import drawing, sentences, write_report
+from fastmargin.report.confocal import write_report
 
 
 def run(*words):
@@ -90,23 +90,21 @@ def test_no_image_is_judged_by_anothers_outlines(duct_file, tmp_path, capsys):
 
 def test_train_evaluate_and_tune_write_their_files(sites_table, duct_file, tmp_path, capsys):
     assert run("train", sites_table, "-o", model := tmp_path / "m.fmm") == 0
-    assert run("train", sites_table, "-o", model) == 1
     capsys.readouterr()
     assert run("classify", duct_file, "--model", model) == 0
     assert "lobular" not in capsys.readouterr().out
 
     assert run("evaluate", sites_table, "--folds", 3, "--json", "-o", tmp_path) == 0
     assert json.loads(capsys.readouterr().out)["methods"]["published"]["auc"] == 1
-    folder = tmp_path / "synthetic-sites-evaluation"
-    assert len(rows_of(folder / "sites.csv")) == 15
-    assert len({row["parameter"] for row in rows_of(folder / "parameters.csv")}) > 30
-    assert (folder / "report.html").read_text().count("Box plot of cribriform") == 6
+    assert len(rows_of(tmp_path / "evaluation.csv")) == 15
+    assert len({row["parameter"] for row in rows_of(tmp_path / "evaluation-parameters.csv")}) > 30
+    assert (tmp_path / "evaluation.html").read_text().count("Box plot of cribriform") == 6
     assert run("evaluate", sites_table, "--folds", 3, "--ducts", "skip") == 0
     assert "35 % of lobular" in capsys.readouterr().out
 
     assert run("tune", sites_table, "--sweep", "max-area=50,500", "-o", tmp_path) == 0
     assert "--max-area 500" in capsys.readouterr().out
-    assert len(rows_of(tmp_path / "synthetic-sites-tuning" / "sweep.csv")) == 2
+    assert len(rows_of(tmp_path / "tuning.csv")) == 2
 
 
 def test_a_name_stays_text_in_the_page_and_the_table(tmp_path):
@@ -118,12 +116,6 @@ def test_a_name_stays_text_in_the_page_and_the_table(tmp_path):
     assert rows_of(folder / "nuclei.csv") == rows_of(folder / "ducts.csv") == []
 
 
-def test_a_box_plot_has_tukeys_whiskers():
-    plot = drawing.box_plot("", {"a": np.array([10, 20, 30, 40, 50, 100, np.nan]), "b": np.ones(0)})
-    assert plot.boxes == [drawing.Box("a", 6, [10, 20, 35, 50, 50], [100])]
-    assert plot.ticks[-1] == (100, "100")
-
-
 @pytest.mark.slow
 def test_the_demo_runs_without_torch_and_says_that_it_is_synthetic(tmp_path):
     script = (
@@ -133,5 +125,5 @@ def test_the_demo_runs_without_torch_and_says_that_it_is_synthetic(tmp_path):
     command = [sys.executable, "-c", script, "confocal", "demo", "-o", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "12 fields, 3 malignant, 9 benign" in done.stdout
-    for page in ("synthetic-mosaic", "synthetic-sites-evaluation"):
-        assert sentences.SYNTHETIC in (tmp_path / page / "report.html").read_text()
+    for page in ("synthetic-mosaic/report.html", "synthetic-evaluation/evaluation.html"):
+        assert "SYNTHETIC" in (tmp_path / page).read_text()

@@ -129,8 +129,8 @@ def test_automatic_outlines_can_be_corrected_and_read_back(site, tmp_path):
 
 def test_the_outlines_of_real_tissue_read_back_unchanged(shared, tmp_path):
     path = shared / "data" / "slide_formats" / "pyramid_2ch.ome.tiff"
-    first = measure(path, channel=0)
-    again = measure(path, channel=0, ducts=write_report(first, tmp_path) / "ducts-auto.geojson")
+    first = measure(path, channels=0)
+    again = measure(path, channels=0, ducts=write_report(first, tmp_path) / "ducts-auto.geojson")
     assert len(first.ducts) > 3
     assert again.to_dict()["sites"] == first.to_dict()["sites"]
 

@@ -25,10 +25,10 @@ def test_every_way_of_saving_one_channel_gives_the_same_pixels(gray, tmp_path):
     tifffile.imwrite(tmp_path / "two.ome.tif", np.stack([dark, gray]), metadata=names)
     for name, options in {
         "rgba.png": {},
-        "green.png": {"channel": "green"},
+        "green.png": {"channels": "green"},
         "16.tif": {},
         "12.tif": {"white_level": 4095},
-        "two.ome.tif": {"channel": "488"},
+        "two.ome.tif": {"channels": "488"},
     }.items():
         np.testing.assert_array_equal(pixels_of(tmp_path / name, **options), gray, name)
     for name, message in {"green.png": "--channel", "two.ome.tif": "488", "12.tif": "4095"}.items():
@@ -58,7 +58,7 @@ def test_a_file_with_unwritten_space_is_never_benign(site, tmp_path):
         ([[1]], {}, "not list"),
         (np.broadcast_to(np.uint8(0), (50_000, 50_000)), {}, "over the limit"),
         (np.zeros((9, 9), np.uint8), {"pixel_size_um": 10}, "0.1 to 2 µm"),
-        (np.zeros((9, 9), np.uint8), {"channel": 0}, "is for files"),
+        (np.zeros((9, 9), np.uint8), {"channels": 0}, "is for files"),
         (np.zeros((9, 9), np.uint8), {"white_level": 12}, "white_level"),
         (np.zeros((9, 9), np.uint8), {"threads": 0}, "threads"),
         (np.zeros((9, 9), np.uint8), {"min_area": 600}, "exceeds max_area"),

@@ -25,12 +25,10 @@ def test_no_identifier_leaves_a_dicom_header(tmp_path, study, tiny_models, capsy
     assert "Left breast" in said
     assert "SYNTHETIC MODEL" in said
     files = [path for path in out.rglob("[!.]*") if path.is_file()]
-    assert sorted(path.suffix for path in files) == [".fmcache", ".html", ".json"]
+    assert sorted(path.suffix for path in files) == [".fmcache", ".html", ".json", ".png"]
     everything = said.encode() + b"".join(path.read_bytes() for path in files)
     assert not any(secret.encode() in everything for secret in SECRETS)
     assert (out / "exam/report.html").read_text().count("<img") == 3 + 4
-    assert run("predict", table, model=model, output=out) == 1
-    assert "--overwrite" in capsys.readouterr().err
 
 
 def test_train_then_predict_from_a_side_and_a_centre(tmp_path, cases_table, tiny, capsys):

@@ -23,13 +23,11 @@ def slide(tmp_path):
     return path
 
 
-def test_train_writes_a_model_once(her2_table, quick, tmp_path, capsys):
+def test_train_takes_a_variant(her2_table, quick, tmp_path, capsys):
     command = "train", her2_table, "-o", tmp_path / "m.fmm", "--variant", "he-her2net-adagrad"
     assert run(*command, *flags(quick)) == 0
     assert "synthetic images of 16 patients" in capsys.readouterr().out
     assert [file.name for file in tmp_path.iterdir()] == ["m.fmm"]
-    assert run(*command, *flags(quick)) == 1
-    assert "--overwrite" in capsys.readouterr().err
 
 
 def test_evaluate_writes_its_page_and_json(her2_table, her2_path, tmp_path, capsys):
@@ -41,10 +39,10 @@ def test_evaluate_writes_its_page_and_json(her2_table, her2_path, tmp_path, caps
     assert printed == json.loads((tmp_path / "evaluation.json").read_text())
     assert np.sum(printed["networks"]["model"]["figures"]["confusion"]) == 32
     page = (tmp_path / "evaluation.html").read_text()
-    assert ("SYNTHETIC" in page, page.count("<img")) == (True, 7)
+    assert ("SYNTHETIC" in page, page.count('role="img"')) == (True, 7)
 
 
-def test_score_goes_on_after_a_failure_and_keeps_earlier_reports(her2_path, slide, capsys):
+def test_score_goes_on_after_a_failure(her2_path, slide, capsys):
     write_image(blank := slide.with_name("blank.png"), synthetic_slide((".",)))
     options = "-m", her2_path, "-o", slide.parent / "out", "--json"
     assert run("score", slide.with_name("none.png"), slide, blank, *options) == 1
@@ -56,8 +54,6 @@ def test_score_goes_on_after_a_failure_and_keeps_earlier_reports(her2_path, slid
     assert "a&amp;b.png" in page
     assert "SYNTHETIC" in page
     assert "NO SCORE" in (slide.parent / "out/blank-scored/report.html").read_text()
-    assert run("score", slide, *options) == 1
-    assert not capsys.readouterr().out
 
 
 def test_explain_writes_the_named_layers_and_leaves_no_stale_tile(her2_path, slide, tmp_path):

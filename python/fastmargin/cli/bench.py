@@ -1,6 +1,7 @@
 """Time fastmargin on this machine, beside two PyTorch scripts that do the same work."""
 
 import argparse
+import contextlib
 import re
 
 from fastmargin.cli import common
@@ -70,7 +71,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def _share(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is no share like 0.1 or 10%") from None
+    with contextlib.suppress(ValueError):
+        if 0 < (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) <= 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text!r} is no share above 0 and up to 1, like 0.1 or 10%")

@@ -15,7 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fastmargin.duv import synthetic_cohort
-    from fastmargin.report.evaluation import summarize_training
 
     folder, compute = arguments.output, common.computing(arguments)
     common.note("Generating synthetic specimens, and training on them...")
@@ -29,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
         **compute,
     )
     model.save(path := folder / "synthetic.fmm")
-    common.show_model(arguments, model, path, summarize_training)
+    common.show_model(arguments, model, path, fm.report.duv.summarize_training)
 
     with fm.Classifier(path, **compute) as classifier:
         result = classifier.classify(unseen, pixel_size_um=synthetic_cohort.PIXEL_SIZE_UM)

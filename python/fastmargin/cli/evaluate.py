@@ -24,6 +24,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastmargin.report.evaluation import summarize_evaluation
-
-    common.study(arguments, fm.duv.evaluate, summarize_evaluation, fm.report.write_evaluation)
+    report = fm.report.duv
+    common.study(arguments, fm.duv.evaluate, report.summarize_evaluation, report.write_evaluation)

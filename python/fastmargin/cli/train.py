@@ -13,6 +13,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastmargin.report.evaluation import summarize_training
 
-    common.train(arguments, fm.duv.train, summarize_training)
+    common.train(arguments, fm.duv.train, fm.report.duv.summarize_training)

@@ -1,6 +1,7 @@
 """Classify each slide that a scanner writes into a folder."""
 
 import argparse
+import contextlib
 from pathlib import Path
 
 from fastmargin.cli import classify, common
@@ -33,18 +34,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _watch(arguments: argparse.Namespace) -> int:
-    from fastmargin.io.file_sets import require_all_writable
     from fastmargin.report.wording import printable
-    from fastmargin.service.watch import Watcher
 
     if not Path(arguments.folder).is_dir():
         raise InputError(f"{arguments.folder}: there is no such folder")
-    require_all_writable(arguments.output, ["report.html"], overwrite=True)
+    common.require_folder(arguments)
     options = common.reading(arguments) | common.only(arguments, "settle_s", "patience_s", "ignore")
-    with (
-        common.open_classifier(arguments) as classifier,
-        Watcher(classifier, arguments.folder, arguments.output, **options) as watcher,
-    ):
+    with common.open_classifier(arguments) as classifier, contextlib.ExitStack() as held:
+        from fastmargin.service.watch import Watcher  # once the model is known to be good
+
+        folders = arguments.folder, arguments.output
+        watcher = held.enter_context(Watcher(classifier, *folders, **options))
         common.note(f"Watching {printable(arguments.folder)}")
         for outcome in watcher.run(until_idle=arguments.once):
             classify.show_outcome(arguments, outcome)

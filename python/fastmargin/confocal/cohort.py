@@ -51,7 +51,7 @@ class Entry:
 def read_entries(
     table: str | os.PathLike[str],
     ducts: str,
-    channel: str | int | None,
+    channels: str | int | None,
     pixel_size_um: float | None,
 ) -> list[Entry]:
     """One error lists every row that cannot be used. A row's own cells override the arguments."""
@@ -73,14 +73,14 @@ def read_entries(
                 # A copy would be left in the training set when its twin is left out.
                 if (first := seen.setdefault(file.sha256, file.row)) is not file.row:
                     raise file.row.error(f"the same image is listed already, at {first.place}")
-                entries.append(_entry(file, ducts, channel, pixel_size_um))
+                entries.append(_entry(file, ducts, channels, pixel_size_um))
     return entries
 
 
 def measure_entries(
     entries: Sequence[Entry],
     settings: Settings,
-    channel: str | int | None,
+    channels: str | int | None,
     white_level: int | None,
     threads: int,
     progress: bool | None,
@@ -90,7 +90,7 @@ def measure_entries(
             entry.file.path,
             ducts=entry.ducts,
             duct_threshold=entry.duct_threshold,
-            channel=channel,
+            channels=channels,
             pixel_size_um=entry.pixel_size_um,
             white_level=white_level,
             threads=1,
@@ -116,7 +116,7 @@ def _check_columns(table: object, files: Sequence[LabelledFile]) -> None:
 
 
 def _entry(
-    file: LabelledFile, default: str, channel: str | int | None, pixel_size_um: float | None
+    file: LabelledFile, default: str, channels: str | int | None, pixel_size_um: float | None
 ) -> Entry:
     row = file.row
     if row.cells["pixel_size_um"]:
@@ -127,7 +127,7 @@ def _entry(
     word = row.cells["ducts"].lower() or default
     ducts = word if word in outlines.WORDS else row.path("ducts")
     try:
-        with open_channel(file.path, channel, pixel_size_um=pixel_size_um) as slide:
+        with open_channel(file.path, channels, pixel_size_um=pixel_size_um) as slide:
             size, pixel_um = (slide.height, slide.width), slide.pixel_size_um
         if pixel_um is None:
             raise InputError(

@@ -65,7 +65,7 @@ def evaluate(
     folds: int = 5,
     seed: int = 0,
     ducts: str = "auto",
-    channel: str | int | None = None,
+    channels: str | int | None = None,
     pixel_size_um: float | None = None,
     white_level: int | None = None,
     threads: int | None = None,
@@ -81,11 +81,11 @@ def evaluate(
     """
     (chosen,) = from_keywords(settings, Settings)
     count = thread_count(threads)
-    entries = read_entries(table, ducts, channel, pixel_size_um)
+    entries = read_entries(table, ducts, channels, pixel_size_um)
     training.require_enough(table, len(entries))
     patients = number_patients([entry.file.patient for entry in entries])
     grouped = patient_folds([entry.file.label for entry in entries], patients, folds, seed)
-    sites = measure_entries(entries, chosen, channel, white_level, count, progress)
+    sites = measure_entries(entries, chosen, channels, white_level, count, progress)
     sound = np.array(training.sound_sites(table, entries, sites))
     cases = _Cases(entries, sites, sound, patients, seed)
 

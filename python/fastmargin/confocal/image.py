@@ -58,7 +58,7 @@ def thread_count(threads: int | None) -> int:
 
 def read_image(
     source: Source,
-    channel: str | int | None,
+    channels: str | int | None,
     pixel_size_um: float | None,
     white_level: int | None,
     threads: int,
@@ -66,10 +66,10 @@ def read_image(
     if white_level is not None and not 255 <= whole_number("white_level", white_level) <= 65535:
         raise InputError(f"white_level must be from 255 to 65535, not {white_level}")
     if isinstance(source, str | os.PathLike):
-        with open_channel(source, channel, pixel_size_um=pixel_size_um) as slide:
+        with open_channel(source, channels, pixel_size_um=pixel_size_um) as slide:
             return _read_slide(slide, white_level, threads)
-    if channel is not None:
-        raise InputError("channel= is for files; index the array instead: image[..., 1]")
+    if channels is not None:
+        raise InputError("channels= is for files; index the array instead: image[..., 1]")
     if isinstance(source, np.ma.MaskedArray):
         raise InputError("the image is a masked array; pass image.filled(0) to hide masked pixels")
     pixels = to_numpy(source)
@@ -102,7 +102,7 @@ def _read_slide(slide: Slide, white_level: int | None, threads: int) -> Image:
         if not all(np.array_equal(first, other) for other in others):
             raise InputError(
                 f"{name}: this is a colour image; choose the channel of the nuclear stain with "
-                "--channels (channel=): red, green or blue"
+                "--channels (channels=): red, green or blue"
             )
         if band.y == 0:
             pixels = np.empty((slide.height, slide.width), first.dtype)

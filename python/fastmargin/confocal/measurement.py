@@ -92,7 +92,7 @@ def measure(
     *,
     ducts: Ducts = "auto",
     duct_threshold: int | None = None,
-    channel: str | int | None = None,
+    channels: str | int | None = None,
     pixel_size_um: float | None = None,
     white_level: int | None = None,
     threads: int | None = None,
@@ -107,13 +107,13 @@ def measure(
             file, or a list of polygons of x and y in pixels.
         duct_threshold: The grey level of the equalised image above which a pixel is wall; by
             default, one is chosen for each field.
-        channel: A file's channel of the nuclear stain, by name or number from 0.
+        channels: A file's channel of the nuclear stain, by name or number from 0.
         white_level: The 16-bit value that becomes 255.
         settings: The fields of `Settings`.
     """
     (chosen,) = from_keywords(settings, Settings)
     count, threshold = thread_count(threads), outlines.checked_threshold(duct_threshold)
-    read = read_image(image, channel, pixel_size_um, white_level, count)
+    read = read_image(image, channels, pixel_size_um, white_level, count)
     given = outlines.given_outlines(ducts, read.size, read.working_um)
     mode, grid = outlines.duct_mode(ducts), field_grid(read.size, read.working_um)
 

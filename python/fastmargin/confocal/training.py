@@ -28,7 +28,7 @@ def train(
     table: str | os.PathLike[str],
     *,
     ducts: str = "auto",
-    channel: str | int | None = None,
+    channels: str | int | None = None,
     pixel_size_um: float | None = None,
     white_level: int | None = None,
     threads: int | None = None,
@@ -43,9 +43,9 @@ def train(
     """
     (chosen,) = from_keywords(settings, Settings)
     count = thread_count(threads)
-    entries = read_entries(table, ducts, channel, pixel_size_um)
+    entries = read_entries(table, ducts, channels, pixel_size_um)
     require_enough(table, len(entries))
-    sites = measure_entries(entries, chosen, channel, white_level, count, progress)
+    sites = measure_entries(entries, chosen, channels, white_level, count, progress)
     sound = sound_sites(table, entries, sites)
     tree = fit([entries[i] for i in sound], [sites[i] for i in sound])
     if tree.split is None:

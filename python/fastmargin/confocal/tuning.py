@@ -68,7 +68,7 @@ def tune(
     table: str | os.PathLike[str],
     sweep: Mapping[str, Iterable[float]] = DEFAULT_SWEEP,
     *,
-    channel: str | int | None = None,
+    channels: str | int | None = None,
     pixel_size_um: float | None = None,
     white_level: int | None = None,
     threads: int | None = None,
@@ -78,13 +78,13 @@ def tune(
     """The area fraction of each label's sites at each value in `sweep`, with `settings` held."""
     (held,) = from_keywords(settings, Settings)
     count, varied = thread_count(threads), _varied(held, sweep)
-    entries = read_entries(table, "skip", channel, pixel_size_um)
+    entries = read_entries(table, "skip", channels, pixel_size_um)
     shown = {entry.file.label: entry for entry in reversed(entries)}
     samples: dict[str, Gray] = {}
     masks: list[dict[str, NDArray[np.bool_]]] = [{} for _ in varied]
 
     def area_fractions(entry: Entry) -> list[float]:
-        pixels = read_image(entry.file.path, channel, entry.pixel_size_um, white_level, 1).pixels
+        pixels = read_image(entry.file.path, channels, entry.pixel_size_um, white_level, 1).pixels
         middle = tuple(
             slice(max(0, side - _SAMPLE_PX) // 2, (side + _SAMPLE_PX) // 2) for side in pixels.shape
         )

@@ -11,7 +11,6 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from fastmargin.errors import ModelError
-from fastmargin.io.plain import plain as plain
 
 FORMAT_VERSION = 1
 MAX_BYTES = 10 * 2**30  # of all members, unpacked

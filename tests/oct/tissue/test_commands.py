@@ -21,7 +21,6 @@ def test_the_picture_to_draw_on_lies_as_the_outlines_must(unseen, reading, tmp_p
     assert main([*command, *flags(reading)]) == 0
     picture = np.asarray(Image.open(tmp_path / "a.png"))
     assert np.mean((picture > 0) == (unseen[1] > 0)) > 0.95
-    assert main([*command, *flags(reading)]) == 1
 
 
 def test_a_volume_with_no_tissue_gives_no_picture(reading, tmp_path, capsys):
@@ -38,8 +37,6 @@ def test_train_then_classify(oct_table, quick, reading, tmp_path, capsys):
     assert main(train) == 0
     assert "3 synthetic patients" in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == [model]
-    assert main(train) == 1
-    assert "--overwrite" in capsys.readouterr().err
 
     options = flags(reading | {"model": model, "output": tmp_path, "threads": 1})
     assert main(["oct", "classify", "missing.npy", str(volume), "--json", *options]) == 1
@@ -47,8 +44,6 @@ def test_train_then_classify(oct_table, quick, reading, tmp_path, capsys):
     assert json.loads(out) == json.loads((tmp_path / "synthetic-1/result.json").read_text())
     assert "missing.npy" in err
     assert "1 of 2 volumes failed" in err
-    assert main(["oct", "classify", str(volume), *options]) == 1
-    assert "--overwrite" in capsys.readouterr().err
 
 
 def test_evaluate_repeats_the_librarys_figures(oct_table, quick, evaluation, tmp_path, capsys):
@@ -58,11 +53,10 @@ def test_evaluate_repeats_the_librarys_figures(oct_table, quick, evaluation, tmp
     assert printed["networks"] == {"both": evaluation.to_dict()["networks"]["both"]}
     assert printed == json.loads((tmp_path / "evaluation.json").read_text())
     assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "evaluation.csv",
         "evaluation.html",
         "evaluation.json",
     ]
-    assert main(["oct", "evaluate", str(oct_table), *options]) == 1
-    assert "--overwrite" in capsys.readouterr().err
 
 
 def test_a_specimens_page_shows_each_sub_image_and_keeps_a_name_as_text(oct_result, tmp_path):

@@ -37,6 +37,7 @@ from fastmargin.cli.common.outputs import (
     add_report_output,
     add_study_output,
     deliver,
+    require_folder,
     show_model,
     study,
     train,
@@ -68,5 +69,6 @@ __all__ = [
     "add_study_output", "add_table", "add_threads", "add_training_computing", "add_weights",
     "announce", "complain", "computing", "deliver", "each_input", "keywords", "list_failures",
     "listed_images", "load_model", "note", "number", "only", "open_classifier", "reading", "remark",
+    "require_folder",
     "require_input", "say", "show", "show_model", "study", "train",
 ]  # fmt: skip

@@ -57,22 +57,30 @@ def add_model_output(parser: argparse.ArgumentParser, *, resumes: bool = False) 
 
 def add_report_output(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     _add_results(parser, "DIR", "write each report in its own folder under DIR", required=required)
+    add_check(parser, require_folder)
+
+
+def require_folder(arguments: argparse.Namespace) -> None:
+    """That files can be written in the output folder, if there is to be one."""
+    from fastmargin.io.file_sets import require_all_writable
+
+    if arguments.output is not None:
+        require_all_writable(arguments.output, ["report.html"], overwrite=True)
 
 
 def add_study_output(
     parser: argparse.ArgumentParser, study: str = "evaluation", *, resumes: bool = False
 ) -> None:
-    _add_results(parser, "DIR", f"write {study}.html, with its figures as JSON, in DIR")
+    _add_results(parser, "DIR", f"write {study}.html, .json and .csv in DIR")
     parser.set_defaults(resumes=resumes)
     if resumes:
         parser.epilog = "If it is stopped, the same command resumes from DIR/checkpoints, given -o."
 
     def check(arguments: argparse.Namespace) -> None:
-        from fastmargin.io.file_sets import require_all_writable
+        from fastmargin.report.folders import require_study_room
 
         if arguments.output is not None:
-            names = [f"{study}.{suffix}" for suffix in ("html", "json", "csv")]
-            require_all_writable(arguments.output, names, overwrite=arguments.overwrite)
+            require_study_room(arguments.output, overwrite=arguments.overwrite, study=study)
 
     add_check(parser, check)
 
@@ -134,7 +142,7 @@ def _checkpoints(arguments: argparse.Namespace, folder: str | None) -> Iterator[
 def show_model(
     arguments: argparse.Namespace, model: Model, path: Path, summarize: Callable[[Model], str]
 ) -> None:
-    from fastmargin.io.model_file import plain
+    from fastmargin.io.plain import plain
 
     record = {"schema_version": 1, "output": str(path), "kind": model.KIND}
     if arguments.json:

@@ -16,6 +16,13 @@ class UsageError(InputError):
 
 
 class Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A command refuses its own stray words, so that the error points to its own help."""
+        arguments, stray = super().parse_known_args(args, namespace)
+        if stray:
+            self.error(f"unrecognized arguments: {' '.join(stray)}")
+        return arguments, stray
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see `{self.prog} --help`")
 
@@ -28,7 +35,7 @@ def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in modules:
         name, summary = module.__name__.rpartition(".")[2], module.__doc__
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         if hasattr(module, "run"):
             command.set_defaults(run=module.run)

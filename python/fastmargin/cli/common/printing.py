@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fastmargin.errors import OutputError
+from fastmargin.errors import FastMarginError, OutputError
 
 
 class UnprintableError(OutputError):
@@ -51,6 +51,8 @@ def complain(error: Exception, about: str | None = None) -> None:
     from fastmargin.service.failures import describe
 
     message = describe(error).message
+    if not isinstance(error, FastMarginError | MemoryError):
+        message = f"unexpected {message} (`python -X dev -m fastmargin` shows where)"
     if about is not None and not message.startswith(about):
         message = f"{about}: {message}"
     lines = map(printable, message.split("\n  "))  # several problems come one to a line

@@ -4,7 +4,7 @@ import argparse
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.confocal import evaluate, options, train
+from fastmargin.cli.confocal import options
 
 _MOSAIC = [
     ["adipose", "fibrous", "duct", "fibrous"],
@@ -26,12 +26,18 @@ def run(arguments: argparse.Namespace) -> None:
     common.note("Generating synthetic sites, and training on them...")
     table = synthetic.write_cohort(folder)
     found = fm.confocal.evaluate(table, synthetic=True, threads=threads, progress=True)
-    common.deliver(arguments, found, evaluate.summarize_evaluation, report.write_evaluation)
+    common.deliver(
+        arguments,
+        found,
+        report.summarize_evaluation,
+        report.write_evaluation,
+        "synthetic-evaluation",
+    )
 
     model = fm.confocal.train(table, synthetic=True, threads=threads, progress=True)
     model.save(path := folder / "synthetic-confocal.fmm")
     common.remark(arguments, "")
-    common.show_model(arguments, model, path, train.summarize_training)
+    common.show_model(arguments, model, path, report.summarize_training)
 
     mosaic = folder / "synthetic-mosaic.tif"
     synthetic.write_image(mosaic, synthetic.synthetic_mosaic(_MOSAIC, seed=100))

@@ -19,11 +19,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     options.limit_threads(arguments)
-    write = fm.report.confocal.write_evaluation
-    common.study(arguments, fm.confocal.evaluate, summarize_evaluation, write)
-
-
-def summarize_evaluation(found: "fm.confocal.Evaluation") -> str:
-    from fastmargin.report.confocal.sentences import evaluation_lines
-
-    return "\n".join(evaluation_lines(found))
+    work, report = fm.confocal.evaluate, fm.report.confocal
+    common.study(arguments, work, report.summarize_evaluation, report.write_evaluation)

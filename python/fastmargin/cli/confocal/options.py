@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import fastmargin as fm
 from fastmargin.cli import common
 from fastmargin.errors import InputError
 
@@ -17,7 +18,6 @@ _WORDS = "auto searches for ducts, none says that there are none, skip ignores t
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channels",
-        dest="channel",
         metavar="C",
         help="the one channel of the nuclear stain, by name or number from 0",
     )
@@ -68,18 +68,17 @@ def add_images(parser: argparse.ArgumentParser) -> None:
 
 
 def each_image(arguments: argparse.Namespace, judge: Callable[..., object], **more: Any) -> int:
-    from fastmargin.report.confocal import files, summarize
-
+    report = fm.report.confocal
     limit_threads(arguments)
     images, options = common.listed_images(arguments), common.keywords(arguments) | more
     ducts = _ducts_of_each(arguments.ducts, [each for each in images if isinstance(each, str)])
 
     def work(_: None, image: str) -> None:
         result = judge(image, **options | {"ducts": ducts[image]})
-        common.deliver(arguments, result, summarize, files.write_report)
+        common.deliver(arguments, result, report.summarize, report.write_report)
 
     return common.each_input(
-        arguments, images, "images", files.require_room, contextlib.nullcontext, work
+        arguments, images, "images", report.require_room, contextlib.nullcontext, work
     )
 
 

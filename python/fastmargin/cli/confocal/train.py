@@ -17,10 +17,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     options.limit_threads(arguments)
-    common.train(arguments, fm.confocal.train, summarize_training)
-
-
-def summarize_training(model: "fm.confocal.Model") -> str:
-    from fastmargin.report.confocal.sentences import tree_lines
-
-    return "\n".join(tree_lines(model.tree))
+    common.train(arguments, fm.confocal.train, fm.report.confocal.summarize_training)

@@ -27,19 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fastmargin.confocal.tuning import DEFAULT_SWEEP
-    from fastmargin.report.confocal import sentences, write_tuning
 
     sweep: dict[str, list[float]] = {}
     for name, values in arguments.sweep or DEFAULT_SWEEP.items():
         sweep.setdefault(name, []).extend(values)
     options.limit_threads(arguments)
-    common.study(
-        arguments,
-        fm.confocal.tune,
-        lambda found: "\n".join(sentences.tuning_lines(found)),
-        write_tuning,
-        sweep=sweep,
-    )
+    report = fm.report.confocal
+    summarize, write = report.summarize_tuning, report.write_tuning
+    common.study(arguments, fm.confocal.tune, summarize, write, sweep=sweep)
 
 
 def _values(text: str) -> tuple[str, list[float]]:

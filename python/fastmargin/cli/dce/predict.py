@@ -34,13 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.report.dce import case as report
-    from fastmargin.report.dce.wording import summarize
-
+    report = fm.report.dce
     cases, model = _cases(arguments), fm.dce.Model.of(arguments.model)
 
     def work(predictor: "fm.dce.Predictor", case: "fm.dce.Case") -> None:
-        common.deliver(arguments, predictor.predict(case), summarize, report.write_report)
+        common.deliver(arguments, predictor.predict(case), report.summarize, report.write_report)
 
     return common.each_input(
         arguments,

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fastmargin.dce.cohort import prepare_all, read_cases
-    from fastmargin.io.model_file import plain
-    from fastmargin.report.dce.wording import summarize_prepared
+    from fastmargin.io.plain import plain
+    from fastmargin.report.dce import summarize_prepared
 
     how = Preparation(**common.keywords(arguments, "cache", "threads"))
     entries = read_cases(arguments.table)

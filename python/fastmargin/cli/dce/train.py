@@ -16,9 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastmargin.report.dce.wording import summarize_training
-
-    common.train(arguments, fm.dce.train, summarize_training)
+    common.train(arguments, fm.dce.train, fm.report.dce.summarize_training)
 
 
 def add_training(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> None:

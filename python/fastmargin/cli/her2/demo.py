@@ -4,7 +4,6 @@ import argparse
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.her2 import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     common.note("Generating synthetic images, and training on them...")
     demo, report = fm.her2.demo(arguments.output, **common.computing(arguments)), fm.report.her2
-    common.show_model(arguments, demo.model, demo.model_path, train.summarize_training)
+    common.show_model(arguments, demo.model, demo.model_path, report.summarize_training)
     common.remark(arguments, "")
     common.deliver(arguments, demo.explanation, report.summarize, report.write_report)
     agreement = "\n{} of {} unseen synthetic tiles got the score drawn.".format(*demo.agreement)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 
 import fastmargin as fm
@@ -34,14 +35,12 @@ def each_image(
     *,
     explained: bool,
 ) -> int:
-    def require_room(image: str, directory: str, *, overwrite: bool) -> None:
-        from fastmargin.report.her2 import slide
-
-        slide.require_room(image, directory, explained=explained, overwrite=overwrite)
+    report = fm.report.her2
+    require_room = functools.partial(report.require_room, explained=explained)
 
     def work(judge: Callable[..., object], image: str) -> None:
         found = judge(image, **common.reading(arguments))
-        common.deliver(arguments, found, fm.report.her2.summarize, fm.report.her2.write_report)
+        common.deliver(arguments, found, report.summarize, report.write_report)
 
     images = common.listed_images(arguments)
     return common.each_input(arguments, images, "images", require_room, opened, work)

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    common.train(arguments, fm.her2.train, summarize_training)
+    common.train(arguments, fm.her2.train, fm.report.her2.summarize_training)
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +40,3 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     common.add_weights(parser)
     common.add_settings(parser, "settings, stored in the model", Settings)
     common.add_settings(parser, "training", Schedule)
-
-
-def summarize_training(model: "fm.her2.Model") -> str:
-    from fastmargin.report.her2.wording import training_lines
-
-    return "\n  ".join(training_lines(model.training))

@@ -16,14 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastmargin.report import folders
-
     model, computing = fm.oct.Model.of(arguments.model), common.computing(arguments)
     reading = common.keywords(arguments, "volumes", "model", *computing)
-
-    def require_room(volume: str, directory: str, *, overwrite: bool) -> None:
-        place = folders.stem_and_identity(volume, None)
-        folders.find_folder(directory, *place, overwrite=overwrite)
 
     def work(classifier: "fm.oct.Classifier", volume: str) -> None:
         result = classifier.classify(volume, **reading)
@@ -33,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments,
         arguments.volumes,
         "volumes",
-        require_room,
+        fm.report.oct.require_room,
         lambda: fm.oct.Classifier(model, **computing),
         work,
     )

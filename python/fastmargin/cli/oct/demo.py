@@ -4,7 +4,6 @@ import argparse
 
 import fastmargin as fm
 from fastmargin.cli import common
-from fastmargin.cli.oct import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     common.note("Generating synthetic specimens, and training on them...")
     demo, report = fm.oct.demo(arguments.output, **common.computing(arguments)), fm.report.oct
-    common.show_model(arguments, demo.model, demo.model_path, train.summarize_training)
+    common.show_model(arguments, demo.model, demo.model_path, report.summarize_training)
     for result in demo.results:
         common.remark(arguments, "")
         common.deliver(arguments, result, report.summarize, report.write_report)

@@ -24,7 +24,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     from fastmargin.io.atomic import atomic_write
     from fastmargin.io.volumes import require_distinct
-    from fastmargin.report.oct import pictures
 
     if arguments.output.suffix.lower() != ".png":
         raise OutputError(f"{arguments.output}: the image is written as PNG; name it .png")
@@ -41,9 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
             f"{arguments.volume}: no tissue was found {depth_um:g} um below a surface; "
             "check the volume's scale and axes"
         )
-    picture = pictures.coloured(image, pictures.display_range(image), pictures.OCT_COLOURS)
     with atomic_write(arguments.output) as file:
-        picture.convert("L").save(file, "PNG")
+        fm.report.oct.en_face_picture(image).save(file, "PNG")
     record = {"source": arguments.volume, "depth_um": depth_um, "tissue_fraction": share}
     words = f"Tissue was found in {share:.0%} of the A-scans, {depth_um:g} um below the surface."
     common.show(arguments, record, words)

@@ -1,10 +1,15 @@
 """Count, measure and outline each image's nuclei."""
 
 import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import fastmargin as fm
 from fastmargin.cli import common
 from fastmargin.her2.nuclei.settings import PUBLISHED, Detection
+
+if TYPE_CHECKING:
+    from fastmargin.her2.nuclei import Nuclei
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,34 +21,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastmargin.io.slides import open_slide
-    from fastmargin.report.wording import printable
+    from fastmargin.report.her2 import nuclei as report
 
     reading = common.reading(arguments)
 
-    def require_room(image: str, directory: str, *, overwrite: bool) -> None:
-        from fastmargin.report.her2 import nuclei as report
-
-        report.require_room(image, directory, overwrite=overwrite)
-
     def work(detector: "fm.her2.NucleusDetector", image: str) -> None:
-        from fastmargin.report.her2 import nuclei as report
-
         with open_slide(image, **reading) as slide:
-            nuclei = detector.detect(slide)
-            common.deliver(
-                arguments,
-                {"image": image, **nuclei.to_dict()},
-                lambda _: f"{printable(image)}: {report.summarize_nuclei(nuclei)}",
-                lambda _, directory, overwrite: report.write_nuclei_report(
-                    nuclei, slide, directory, overwrite=overwrite, threads=arguments.threads
-                ),
-            )
+
+            def write(found: "Nuclei", directory: Path, *, overwrite: bool) -> Path:
+                return report.write_report(found, slide, directory, overwrite=overwrite)
+
+            common.deliver(arguments, detector.detect(slide), report.summarize, write)
 
     return common.each_input(
         arguments,
         common.listed_images(arguments),
         "images",
-        require_room,
+        report.require_room,
         lambda: fm.her2.NucleusDetector(**common.keywords(arguments, *reading)),
         work,
     )

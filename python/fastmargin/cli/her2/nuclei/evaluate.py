@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fastmargin.her2.nuclei import evaluate_nuclei
-    from fastmargin.report.her2.nuclei import agreement
+    from fastmargin.report.her2.nuclei import summarize_evaluation
 
     found = evaluate_nuclei(arguments.table, **common.keywords(arguments))
     figures = {name: getattr(found, name) for name in ("precision", "recall", "f1")}
-    common.show(arguments, dataclasses.asdict(found) | figures, agreement(found))
+    common.show(arguments, dataclasses.asdict(found) | figures, summarize_evaluation(found))

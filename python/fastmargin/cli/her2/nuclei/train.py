@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _summarize(model: "fm.her2.NucleusModel") -> str:
-    from fastmargin.report.her2.nuclei import agreement
+    from fastmargin.report.her2.nuclei import summarize_evaluation as agreement
 
     training = model.training
     assert training is not None
