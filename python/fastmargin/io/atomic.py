@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +16,7 @@ from fastmargin.errors import OutputError
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that replaces `path` once the block has ended without an error."""
     target = _target(path)
-    partial = target.with_name(f".fastmargin-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(_partial_name(target, secrets.token_hex(8)))
     try:
         with output_errors(path):
             with partial.open("xb") as file:
@@ -31,11 +32,19 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def require_writable(path: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, rather than after the long work whose result goes there."""
+    """Fail now, rather than after the long work whose result goes there.
+
+    It also removes what a killed run left of that file, which is hidden and may be large.
+    """
     if os.path.lexists(path) and not overwrite:
         raise OutputError(f"{path} exists; to replace it, pass --overwrite")
+    target = _target(path)
     with output_errors(path):
-        tempfile.TemporaryFile(dir=_target(path).parent).close()
+        for partial in target.parent.glob(_partial_name(target, "*")):
+            with contextlib.suppress(OSError):
+                partial.unlink()
+        with tempfile.TemporaryFile(dir=target.parent) as probe:
+            probe.write(b"\0")  # a full disk still takes an empty file
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
@@ -51,6 +60,10 @@ def output_errors(path: str | os.PathLike[str]) -> Iterator[None]:
         raise
     except OSError as error:
         raise OutputError(f"{path}: cannot write: {error.strerror or error}") from error
+
+
+def _partial_name(target: Path, token: str) -> str:
+    return f".fastmargin-{zlib.crc32(os.fsencode(target.name)):08x}-{token}.partial"
 
 
 def _target(path: str | os.PathLike[str]) -> Path:

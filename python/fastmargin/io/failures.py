@@ -8,6 +8,8 @@ from pathlib import Path
 
 from fastmargin.errors import InputError, MissingExtraError
 
+_MOST_QUOTED = 200  # characters; a parser may repeat itself, or quote the file
+
 
 def damaged(detail: str) -> InputError:
     return InputError(f"the file is truncated, corrupt or still being written ({detail})")
@@ -46,4 +48,5 @@ def _cause(error: Exception) -> str:
         case MemoryError():
             return "there is not enough memory to decode it; a tiled TIFF needs far less"
         case _:
-            return str(damaged(" ".join(str(error).split()) or type(error).__name__))
+            detail = " ".join(str(error).split())[:_MOST_QUOTED]
+            return str(damaged(detail or type(error).__name__))

@@ -13,6 +13,7 @@ _CODES = {
     errors.DeviceError: "device",
     errors.ComputeError: "compute",
     errors.OutputError: "output",
+    errors.FastMarginError: "internal",  # no code of its own, but its message names the cause
 }
 
 
