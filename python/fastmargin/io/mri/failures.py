@@ -2,16 +2,14 @@
 
 import contextlib
 import logging
-import threading
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from fastmargin.errors import FastMarginError, InputError
+from fastmargin.io.common.quiet import without_warnings
 from fastmargin.io.failures import damaged, naming_the_file
 
 _LOGS = logging.getLogger("pydicom"), logging.getLogger("nibabel.global")
-_turn = threading.RLock()  # warnings and logs are the whole process's
 
 
 @contextlib.contextmanager
@@ -31,7 +29,7 @@ def discreetly(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def _silently() -> Iterator[None]:
     """pydicom quotes a malformed value, which with a damaged length runs on into the name."""
-    with _turn, warnings.catch_warnings(action="ignore"):
+    with without_warnings():  # whose lock serves for the logs too
         were = [log.disabled for log in _LOGS]
         for log in _LOGS:
             log.disabled = True
