@@ -115,6 +115,3 @@ def summarize_training(model: "Model") -> str:
     if not training.scale_known:
         lines.append("No image states a pixel size, so the model cannot rescale what it scores.")
     return "\n  ".join(map(wording.printable, lines))
-
-
-training_lines = lambda t: summarize_training(type("", (), {"training": t})).split("\n  ")  # noqa: E731  # BRIDGE

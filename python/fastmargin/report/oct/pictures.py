@@ -74,6 +74,3 @@ def class_overlay(result: "Result", en_face: Image.Image, name: str) -> Image.Im
             overlay.stroke(draw, lines, key.colour, 3 if label in _STROKES else 1, halo=False)
     overlay.add_scale_bar(picture, columns, x_um)
     return overlay.framed(picture, wording.statement(result, name), keys)
-
-
-OCT_COLOURS, coloured = None, lambda image, *_: en_face_picture(image)  # BRIDGE

@@ -1,4 +1,0 @@
-"""Old names, until their callers have moved."""
-# ruff: noqa
-
-from fastmargin.report.duv import summarize_evaluation, summarize_training
