@@ -17,17 +17,20 @@ def check_unchanged(path: Path, version: tuple[int, int] | None) -> None:
 
 
 def writers_of(path: Path) -> set[int]:
-    """The processes that have it open or mapped for writing, as far as /proc shows."""
-    target, found = path.resolve(), set()
+    return writers().get(path.resolve(), set())
+
+
+def writers() -> dict[Path, set[int]]:
+    """The processes that have each file open or mapped for writing, as far as /proc shows."""
+    found: dict[Path, set[int]] = {}
     for link in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # noqa: PTH207 (Path.glob raises)
         with contextlib.suppress(OSError):
-            if link.readlink() == target and link.lstat().st_mode & stat.S_IWUSR:
-                found.add(int(link.parts[2]))
-    mapping = re.compile(rb"^\S+ rw.s .* " + re.escape(os.fsencode(target)) + rb"$", re.MULTILINE)
+            if link.lstat().st_mode & stat.S_IWUSR:
+                found.setdefault(link.readlink(), set()).add(int(link.parts[2]))
     for maps in map(Path, glob.iglob("/proc/[0-9]*/maps")):  # noqa: PTH207
         with contextlib.suppress(OSError):
-            if mapping.search(maps.read_bytes()):
-                found.add(int(maps.parts[2]))
+            for name in re.findall(rb" rw.s \S+ \S+ \S+ +(/.*)", maps.read_bytes()):
+                found.setdefault(Path(os.fsdecode(name)), set()).add(int(maps.parts[2]))
     return found
 
 
