@@ -16,14 +16,15 @@ from tests.io.slides.helpers import refusal
 PIXELS = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
 
 
-def test_a_thumbnail_is_not_taken_for_a_lost_image_even_with_logging_off(tmp_path):
+@pytest.mark.parametrize("zeros", [0, 200_000])
+def test_a_thumbnail_is_not_taken_for_a_lost_image_even_with_logging_off(tmp_path, zeros):
     path = tmp_path / "cut.tif"
     with tifffile.TiffWriter(path) as writer:
         writer.write(PIXELS[::4, ::4], metadata=None)
         writer.write(PIXELS, metadata=None)
     with tifffile.TiffFile(path) as whole:
         second = whole.pages[1].offset
-    path.write_bytes(path.read_bytes()[:second])
+    path.write_bytes(path.read_bytes()[:second] + bytes(zeros))
     logging.disable()
     try:
         assert "truncated" in refusal(path)

@@ -364,11 +364,11 @@ def test_masked_voxels_are_no_data():
     np.testing.assert_array_equal(read(masked), np.where(VOXELS < 50, np.nan, VOXELS))
 
 
-@pytest.mark.parametrize("name", ["npy", "tiff of ImageJ", "nrrd", "nifti"])
+@pytest.mark.parametrize("name", ["npy", "tiff of ImageJ", "tiff big-endian", "nrrd", "nifti"])
 def test_a_writer_that_stopped_short_of_its_zero_fill_is_an_error(path, name):
     WRITERS[name](path, VOXELS)
     data = path.read_bytes()
-    path.write_bytes(data[:-4001] + bytes(4001))
+    path.write_bytes(data[:-6001] + bytes(6001))
     with pytest.raises(InputError, match="never written"):
         read(path)
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from tifffile import TiffFrame, TiffPage
+from tifffile import TiffFile, TiffFrame, TiffPage
 
 from fastmargin.io.failures import damaged
 
@@ -28,6 +28,14 @@ def logged_damage_raised() -> Iterator[None]:
         _this_thread.errors = None
     if errors:
         raise damaged(errors[0])
+
+
+def check_directories(tiff: TiffFile) -> None:
+    """One that is still zeros ends their chain in silence, and the later pages are lost."""
+    if len(tiff.pages) and isinstance(last := tiff.pages[-1], TiffPage) and not last.tags:
+        raise damaged(f"page {len(tiff.pages) - 1} was never written")
+    if not tiff.series:
+        raise damaged("it holds no image")
 
 
 def check_complete(page: TiffPage | TiffFrame, title: str) -> None:

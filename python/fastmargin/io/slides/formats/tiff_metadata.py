@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPageSeries
 
+from fastmargin.io.common.tiff_damage import check_directories
 from fastmargin.io.common.units import um_per
 from fastmargin.io.failures import damaged
 from fastmargin.io.slides import pixel_size
@@ -25,8 +26,7 @@ _UNITS: dict[int, str] = {
 
 def specimen_series(tiff: TiffFile) -> TiffPageSeries:
     """The one image that is not a label, a thumbnail or a lower level of a pyramid."""
-    if not tiff.series:
-        raise damaged("it holds no image")
+    check_directories(tiff)
     candidates = [series for series in tiff.series if not _is_associated(series)]
     if not candidates:
         raise damaged("it holds only a label, a thumbnail or an overview")

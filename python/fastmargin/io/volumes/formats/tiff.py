@@ -10,7 +10,7 @@ import numpy as np
 from tifffile import PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastmargin.errors import InputError
-from fastmargin.io.common.tiff_damage import check_complete, logged_damage_raised
+from fastmargin.io.common.tiff_damage import check_complete, check_directories, logged_damage_raised
 from fastmargin.io.failures import damaged
 from fastmargin.io.volumes.boxes import Box
 from fastmargin.io.volumes.copying import stacked
@@ -51,8 +51,7 @@ def open_stored(path: Path, options: Options) -> Stored:
 
 def _stack(tiff: TiffFile, dataset: str | None) -> list[TiffPageSeries]:
     """One series, or all of them where each page was written as an image of its own."""
-    if not tiff.series:
-        raise damaged("it holds no image")
+    check_directories(tiff)
     kinds = {(series.shape, series.dtype) for series in tiff.series}
     is_page_by_page = len(kinds) == 1 and tiff.series[0].ndim == 2 and not tiff.is_ome
     if len(tiff.series) == 1 or is_page_by_page:
