@@ -174,13 +174,13 @@ class Watcher:
             return None
         if not self._is_current(file):
             return None
-        specimen = f"{file.name} {file.version.modified_ns} {digest_of(path)}"
-        if self._ledger.has("specimen", specimen):
-            return specimen, None
         with (
             guarded(self._ledger, str(path), self._options),
-            open_slide(path, **self._options) as slide,
+            open_slide(path, **self._options) as slide,  # before hashing: it may be no image
         ):
+            specimen = f"{file.name} {file.version.modified_ns} {digest_of(path)}"
+            if self._ledger.has("specimen", specimen):
+                return specimen, None
             slide.has_unwritten_space |= file.unwritten
             result = self._classifier.classify(slide)
             if not self._is_current(file):
