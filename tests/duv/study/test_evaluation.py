@@ -14,6 +14,7 @@ from fastmargin.cli import main
 from fastmargin.duv.study import extraction
 from fastmargin.duv.study.study import Study
 from fastmargin.duv.study.tuning import best_rule
+from fastmargin.engines.quantized_layers import cpu_has_int8
 from fastmargin.learning import trees
 
 
@@ -130,6 +131,14 @@ def test_a_bad_request_is_refused_before_the_long_work(lab, options, monkeypatch
     monkeypatch.setattr(extraction.Extraction, "run", None)
     with pytest.raises(fm.InputError, match=cause):
         fm.duv.evaluate(lab, **options | change)
+
+
+@pytest.mark.skipif(not cpu_has_int8(), reason="needs VNNI")
+def test_each_fold_is_tested_in_int8_on_request(found, lab, options):
+    rounded = fm.duv.evaluate(lab, folds=3, **options | {"precision": "int8", "device": "cpu"})
+    assert (rounded.computed["precision"], rounded.methods["mean"].auc) == ("int8", 1)
+    for ours, exact in zip(rounded.results, found.results, strict=True):
+        np.testing.assert_array_equal(ours.importance_map, exact.importance_map)
 
 
 def test_the_whole_image_baseline_learns(lab, options):
