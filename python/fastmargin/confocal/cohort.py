@@ -70,10 +70,10 @@ def read_entries(
     with Problems() as problems:
         for file in files:
             with problems.noted():
+                entries.append(_entry(file, ducts, channels, pixel_size_um))  # before it is hashed
                 # A copy would be left in the training set when its twin is left out.
                 if (first := seen.setdefault(file.sha256, file.row)) is not file.row:
                     raise file.row.error(f"the same image is listed already, at {first.place}")
-                entries.append(_entry(file, ducts, channels, pixel_size_um))
     return entries
 
 

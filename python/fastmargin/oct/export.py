@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmargin.errors import OutputError
+from fastmargin.errors import InputError, OutputError
 from fastmargin.io.atomic import require_writable
 from fastmargin.io.volumes import require_distinct, write_volume
 from fastmargin.oct.scans import Source, slabs
@@ -47,12 +47,19 @@ def write_attenuation(
         with contextlib.closing(slabs(scan, rule, Wanted(mu=True), threads, progress)) as fitted:
 
             def values() -> Iterator[NDArray[np.float32]]:
+                rows = 0
                 for slab in fitted:
                     mu = to_numpy(slab.mu)
                     counts["tissue_fraction"] += int((slab.surface >= 0).sum())
                     counts["fitted_fraction"] += sum(
                         int(np.isfinite(b_scan).any(axis=1).sum()) for b_scan in mu
                     )
+                    if (rows := rows + len(mu)) == scan.shape[0] and not counts["tissue_fraction"]:
+                        source = scan.volume and scan.volume.source
+                        raise InputError(
+                            f"{source or 'the volume'}: no tissue was found; check its values, "
+                            "scale and axes"
+                        )
                     yield mu
 
             # Adaptive values repeat along each range, and pack faster than a disk would take them.
