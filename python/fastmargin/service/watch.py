@@ -1,11 +1,12 @@
 """Classify each file in a folder once, when it is completely written."""
 
 import contextlib
+import functools
 import logging
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +17,7 @@ from fastmargin.errors import InputError, OutputError
 from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
-from fastmargin.io.unfinished import has_unwritten_space, writers_of
+from fastmargin.io.unfinished import has_unwritten_space, writers
 from fastmargin.report.duv.files import write_report
 from fastmargin.report.folders import write_folder
 from fastmargin.report.wording import printable
@@ -119,7 +120,9 @@ class Watcher:
         due = [file for file in self._files.values() if file.due_s <= now_s]
         due.sort(key=lambda file: file.version.modified_ns)
         threads = default_in_flight(self._classifier.provenance.threads)
-        with contextlib.closing(in_order(self._classify, due, threads)) as outputs:
+        # Asking costs a quarter of a small slide. A writer that comes later changes the version.
+        classify = functools.partial(self._classify, writers() if due else ())
+        with contextlib.closing(in_order(classify, due, threads)) as outputs:
             for file, output in zip(due, outputs, strict=True):
                 if isinstance(output, Exception):  # whatever it is, the others are still served
                     yield from self._fail(file, output)
@@ -157,7 +160,9 @@ class Watcher:
             if known[name].due_s < math.inf:
                 _log.warning("%s went away before it had a verdict", printable(name))
 
-    def _classify(self, file: _File) -> tuple[str, Classified | None] | None:
+    def _classify(
+        self, written: Container[Path], file: _File
+    ) -> tuple[str, Classified | None] | None:
         """What specimen it is, and its verdict unless that was given before. None if it must wait.
 
         Several run at once.
@@ -167,7 +172,7 @@ class Watcher:
         # The answer is kept, because reading such space can hide it.
         file.unwritten = file.unwritten or has_unwritten_space(path)
         young = time.monotonic() < file.seen_s + _UNWRITTEN_SETTLE_S
-        if writers_of(path) or (young and file.unwritten):
+        if path.resolve() in written or (young and file.unwritten):
             if not file.held:
                 _log.warning("%s: waiting for its writer to finish", printable(str(path)))
             file.held = True
