@@ -24,7 +24,7 @@ from tests.io.volumes.writers import thorlabs
 from tests.oct.test_calibration import MIRRORS, suspension
 
 
-def deep_uv(cohort, model):
+def deep_uv(cohort):
     """The cohort's slides, with its table under each name that an example gives one."""
     shutil.copytree(cohort.parent, "slides", ignore=shutil.ignore_patterns("*.csv", "*.fmm"))
     header, *rows = cohort.read_text().splitlines()
@@ -33,7 +33,7 @@ def deep_uv(cohort, model):
     image = fm.duv.synthetic_specimen(800, 900, tumour=0.5, seed=50)
     for name in "surface.jpg", "surface.tif":
         Image.fromarray(image).save(name)
-    model.save("margin.fmm")
+    shutil.copy(cohort.with_name("margin.fmm"), ".")
     Path("001.geojson").write_text(json.dumps(shapely.box(400, 0, 700, 300).__geo_interface__))
     scipy.io.savemat("scan.mat", {"scan": np.full((40, 20, 36), 30, np.float32)})
     return {
@@ -55,15 +55,15 @@ def oct_():
     for number, mirror in enumerate(MIRRORS[::2], 1):
         thorlabs(f"m{number}.oct", mirror)
     for number in range(10):
-        volume, mask = specimens.synthetic_specimen((80, 160), voxel_um=(20, 10, 3.5), seed=number)
-        thorlabs(f"{number}.oct", volume)
+        volume, mask = specimens.synthetic_specimen((60, 120), voxel_um=(20, 10, 7), seed=number)
+        thorlabs(f"{number}.oct", volume.repeat(2, axis=2))
         Image.fromarray(mask).save(f"{number}.png")
     _table("labels", "file,outlines,patient", [f"{n}.oct,{n}.png,P{n}" for n in range(10)])
     shutil.copy("0.oct", "scan.oct")
 
 
 def confocal():
-    sites.write_cohort(Path(), patients=5).rename("sites.csv")
+    sites.write_cohort(Path()).rename("sites.csv")
     tifffile.imwrite("mosaic.tif", sites.synthetic_mosaic([["duct", "invasive"]]))
 
 
@@ -73,8 +73,8 @@ def her2(weights):
         path = Path("BCI_dataset", "HE", split, f"{number:05}_{split}_{fm.her2.SCORES[score]}.png")
         path.parent.mkdir(parents=True, exist_ok=True)
         drawings.write_image(path, drawings.synthetic_tile(score, number))
-    per_cm = 1e4 / drawings.PIXEL_UM
-    slide = drawings.synthetic_slide(("3.",))
+    per_cm = 4e4 / drawings.PIXEL_UM
+    slide = drawings.synthetic_slide(("3",)).repeat(4, axis=0).repeat(4, axis=1)
     tifffile.imwrite("slide.svs", slide, resolution=(per_cm, per_cm), resolutionunit="CENTIMETER")
     Path("weights").mkdir()
     for name in "xception", "weights/legacy_xception.tf_in1k":

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+import fastmargin as fm
 from fastmargin.cli import build_parser, main
 from fastmargin.confocal import synthetic as sites
 from fastmargin.dce import demonstration as dce_demo
@@ -35,8 +36,8 @@ EXCUSED = {
 NOT_PROGRAMS = {"text", "csv", "c", "cmake"}
 
 # These settings take these values, whatever their defaults and whatever an example asks for.
-TINY = {"epochs": 1, "detector_epochs": 1, "input_px": 32, "crop_px": 32, "sub_image_mm": 0.35}
-TINY |= {"width": 2, "slices": 4, "region_px": 32, "quarter_px": 32}
+TINY = {"epochs": 1, "detector_epochs": 1, "input_px": 32, "crop_px": 32, "sub_image_mm": 0.4}
+TINY |= {"patch_size": 100, "width": 2, "slices": 4, "region_px": 32, "quarter_px": 32}
 
 
 def excuses(words):
@@ -53,9 +54,10 @@ def runs_something(page):
     return has_python or not all(map(excuses, commands(page)))
 
 
-@pytest.fixture
-def scaled_down(monkeypatch, tmp_path_factory, tiny_options):
+@pytest.fixture(scope="module")
+def scaled_down(tmp_path_factory, tiny_options):
     """Tiny networks and cohorts in place of the real ones, and nothing to download."""
+    monkeypatch = pytest.MonkeyPatch()
     checked = settings._checked
 
     def tiny(field, value):
@@ -70,26 +72,36 @@ def scaled_down(monkeypatch, tmp_path_factory, tiny_options):
 
     write = synthetic_cohort._write
     monkeypatch.setattr(
-        synthetic_cohort, "_write", lambda path, _, *rest, **more: write(path, 1200, *rest, **more)
+        synthetic_cohort, "_write", lambda path, _, *rest, **more: write(path, 500, *rest, **more)
     )
-    monkeypatch.setattr(sites, "write_cohort", functools.partial(sites.write_cohort, patients=2))
+    monkeypatch.setattr(sites, "write_cohort", functools.partial(sites.write_cohort, patients=5))
     for function in specimens.write_cohort, specimens.synthetic_specimen:
-        monkeypatch.setattr(function, "__defaults__", ((96, 96),))
+        monkeypatch.setattr(function, "__defaults__", ((64, 64),))
     monkeypatch.setattr(oct_demo, "_PATIENTS", 2)
     monkeypatch.setattr(her2_demo, "_IMAGES_EACH", 1)
     monkeypatch.setattr(dce_demo, "_PATIENTS", 12)
     monkeypatch.setattr(dce_demo, "_TESTED", 4)
+    yield
+    monkeypatch.undo()
+
+
+@pytest.fixture(scope="module")
+def slides(scaled_down, tmp_path_factory):
+    """A table of slides, with a model of them beside it."""
+    table = synthetic_cohort.write_cohort(tmp_path_factory.mktemp("slides"), slides=6, side=500)
+    fm.duv.train(table).save(table.with_name("margin.fmm"))
+    return table
 
 
 @pytest.mark.parametrize("page", list(filter(runs_something, pages.PAGES)), ids=lambda p: p.name)
-def test_the_examples_run(page, cohort, tiny_model, tiny_options, scaled_down, tmp_path, monkeypatch):
+def test_the_examples_run(page, slides, tiny_options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     prepare = {
         "oct": inputs.oct_,
         "confocal": inputs.confocal,
         "her2": lambda: inputs.her2(tiny_options["feature_weights"]),
         "dce": inputs.dce,
-    }.get(page.stem, lambda: inputs.deep_uv(cohort, tiny_model))
+    }.get(page.stem, lambda: inputs.deep_uv(slides))
     variables = prepare() or {}
     if any(words[:2] == ["fastmargin", "train"] for words in commands(page)):
         (tmp_path / "margin.fmm").unlink()
