@@ -51,7 +51,7 @@ def deep_uv(cohort):
 
 def oct_():
     thorlabs("spheres.oct", suspension())
-    thorlabs("layers.oct", suspension(top=200))
+    thorlabs("specimen.oct", suspension(top=200))
     for number, mirror in enumerate(MIRRORS[::2], 1):
         thorlabs(f"m{number}.oct", mirror)
     for number in range(10):
