@@ -50,10 +50,10 @@ def deep_uv(cohort):
 
 
 def oct_():
-    thorlabs("spheres.oct", suspension())
-    thorlabs("specimen.oct", suspension(top=200))
-    for number, mirror in enumerate(MIRRORS[::2], 1):
-        thorlabs(f"m{number}.oct", mirror)
+    scans = {"spheres": suspension(), "specimen": suspension(top=200)}
+    scans |= {f"m{number}": mirror for number, mirror in enumerate(MIRRORS[::2], 1)}
+    for name, intensity in scans.items():
+        thorlabs(f"{name}.oct", 10 * np.log10(intensity))
     for number in range(10):
         volume, mask = specimens.synthetic_specimen((60, 120), voxel_um=(20, 10, 7), seed=number)
         thorlabs(f"{number}.oct", volume.repeat(2, axis=2))

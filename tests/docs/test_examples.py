@@ -66,7 +66,9 @@ def scaled_down(tmp_path_factory, tiny_options):
         return TINY.get(field.name, checked(field, value))
 
     monkeypatch.setattr(settings, "_checked", tiny)
-    monkeypatch.setattr(weights, "_published", lambda _: tiny_options["feature_weights"].read_bytes())
+    monkeypatch.setattr(
+        weights, "_published", lambda _: tiny_options["feature_weights"].read_bytes()
+    )
     dark_disc_model().save(stardist := tmp_path_factory.mktemp("published") / "stardist.fmm")
     monkeypatch.setattr(nuclei_model, "published_zip", lambda: stardist)
 

@@ -27,7 +27,9 @@ def leaves(parser):
 
 @functools.cache
 def all_code():
-    return "\n".join(text for page in PAGES if "CHANGE" not in page.name for text in pages.code(page))
+    return "\n".join(
+        text for page in PAGES if "CHANGE" not in page.name for text in pages.code(page)
+    )
 
 
 def is_there(link, page):
