@@ -89,9 +89,11 @@ class _Rewrite:
             self._bypass(node)
 
     def split_norm_act(self, node: fx.Node) -> None:
-        from timm.layers import BatchNormAct2d  # a kept network starts without timm
-
         norm = self._module(node)
+        if not type(norm).__module__.startswith("timm."):  # other networks start without timm
+            return
+        from timm.layers import BatchNormAct2d
+
         if type(norm) is not BatchNormAct2d or not norm.track_running_stats:
             return
         plain = nn.BatchNorm2d(norm.num_features, norm.eps, affine=norm.affine, device="meta")
