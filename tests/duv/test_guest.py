@@ -131,6 +131,7 @@ def test_a_packed_model_runs_with_no_network_and_no_cache(model_path, cohort, tm
         slide = cohort.parent / "synthetic-malignant-1.jpg"
         command = [*isolated, sys.executable, "-m", "fastmargin", "classify", slide, "-m", model]
         cache = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_CACHE": str(tmp_path / "empty")}
+        cache["FASTMARGIN_CACHE"] = str(tmp_path / f"empty for {model.stem}")
         return subprocess.run(command, env=os.environ | cache, capture_output=True, text=True)
 
     packed = classify(tmp_path / "packed.fmm")
