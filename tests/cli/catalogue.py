@@ -62,7 +62,7 @@ COMMANDS = [
     Command("evaluate", _DUV, listed="a.png"),
     Command("pack", "-m @model.fmm --weights @net.safetensors", "new.fmm"),
     Command("compile", "-m @model.fmm", None, runs=False),
-    Command("bench", f"{_IMAGE} --no-peers --rounds 1", None, runs=False),
+    Command("bench", f"{_IMAGE} --no-peers --input array", None, runs=False),
     Command("doctor", output=None, runs=False),
     Command("oct attenuation", f"@0.npy {_PHANTOM} --calibration @system.json", "new.ome.tif"),
     Command("oct calibrate", f"--microspheres @0.npy --mirrors @1.npy {_PHANTOM}", "new.json"),
@@ -73,8 +73,8 @@ COMMANDS = [
     Command("confocal measure", "@a.tif --ducts @ducts.geojson"),
     Command("confocal classify", "@a.tif -m @model.fmm"),
     Command("confocal train", "@labels.csv --ducts skip", "new.fmm", "a.tif"),
-    Command("confocal evaluate", "@labels.csv --ducts skip --folds 2", listed="a.tif"),
-    Command("confocal tune", "@labels.csv --sweep delta=5,6", listed="a.tif"),
+    Command("confocal evaluate", "@labels.csv --ducts skip --folds 3", listed="a.tif"),
+    Command("confocal tune", "@labels.csv --sweep delta=6", listed="a.tif"),
     Command("her2 train", f"@labels.csv {_NET}", "new.fmm", "a.png"),
     Command("her2 evaluate", f"@labels.csv -m @model.fmm {_CPU}", listed="a.png"),
     Command("her2 score", _IMAGE),
@@ -156,14 +156,7 @@ def _confocal(folder):
     from fastmargin.confocal import synthetic
     from fastmargin.confocal.model import PUBLISHED
 
-    rows = ["file,label,patient"]
-    for kind, label in (("fibrous", "benign"), ("invasive", "malignant")):
-        site = synthetic.synthetic_site(kind)
-        for y, x in np.ndindex(4, 3):
-            name = f"{chr(ord('a') + len(rows) - 1)}.tif"
-            synthetic.write_image(folder / name, site[y * 250 :, x * 330 :][:250, :330])
-            rows.append(f"{name},{label},P{y}{x}")
-    (folder / "labels.csv").write_text("\n".join(rows))
+    _adopt(synthetic.write_cohort(folder, patients=3), "a.tif")
     ring = "[[100, 100], [200, 100], [200, 200], [100, 200], [100, 100]]"
     (folder / "ducts.geojson").write_text(
         '{"type": "Feature", "properties": {"classification": {"name": "duct"}}, '

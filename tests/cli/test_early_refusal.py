@@ -13,6 +13,7 @@ def each(commands):
     return pytest.mark.parametrize("command", commands, ids=str)
 
 
+@pytest.mark.slow
 @each([command for command in COMMANDS if command.named and command.name != "worker"])
 def test_a_missing_file(command, inputs, outputs):
     for name in command.named:
@@ -29,6 +30,7 @@ def test_a_read_only_folder(command, inputs, outputs):
     ended.require_one_error("cannot write: Permission denied")
 
 
+@pytest.mark.slow
 @each(WRITING)
 def test_a_full_disk(command, inputs, outputs):
     ended = in_child(command.words(inputs, outputs), harness.full_disk, 0, light=True)

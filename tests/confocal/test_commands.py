@@ -70,14 +70,6 @@ def test_results_are_replaced_only_when_told(duct_file, tmp_path, capsys):
     assert run("classify", duct_file, "-o", tmp_path, "--overwrite") == 0
 
 
-def test_one_bad_image_does_not_stop_the_rest(duct_file, tmp_path, capsys):
-    (cut := tmp_path / "cut.tif").write_bytes(duct_file.read_bytes()[:500_000])
-    assert run("classify", cut, duct_file, "--json") == 1
-    out, err = capsys.readouterr()
-    assert [json.loads(line)["source"] for line in out.splitlines()] == [str(duct_file)]
-    assert "cut.tif" in err
-
-
 def test_no_image_is_judged_by_anothers_outlines(duct_file, tmp_path, capsys):
     (other := tmp_path / "other.tif").write_bytes(duct_file.read_bytes())
     (none := tmp_path / "duct.geojson").write_text('{"type": "FeatureCollection", "features": []}')

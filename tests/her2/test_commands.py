@@ -39,7 +39,7 @@ def test_evaluate_writes_its_page_and_json(her2_table, her2_path, tmp_path, caps
     assert printed == json.loads((tmp_path / "evaluation.json").read_text())
     assert np.sum(printed["networks"]["model"]["figures"]["confusion"]) == 32
     page = (tmp_path / "evaluation.html").read_text()
-    assert ("SYNTHETIC" in page, page.count('role="img"')) == (True, 7)
+    assert ("SYNTHETIC" in page, page.count('role="img"')) == (True, 6)
 
 
 def test_score_goes_on_after_a_failure(her2_path, slide, capsys):

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_json(parser)
     common.add_channels(parser)
     common.add_pixel_size(parser)
-    common.add_classifier(parser)
+    common.add_classifier(parser, "; by default, one with random weights")
 
 
 def run(arguments: argparse.Namespace) -> None:

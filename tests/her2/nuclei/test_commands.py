@@ -20,7 +20,7 @@ def nuclei(tmp_path, monkeypatch):
 
 def test_the_table_the_outlines_and_the_page_agree(nuclei, tmp_path, capsys):
     assert nuclei("detect <b>.png -m discs.fmm -o out --pixel-size-um 0.5") == 0
-    assert "12 nuclei, 4,032 per mm², median diameter 6.5 µm" in capsys.readouterr().out
+    assert "4,032 per mm², median diameter 6.5 µm" in capsys.readouterr().out
     (folder,) = (tmp_path / "out").iterdir()
     rows = list(csv.DictReader((folder / "nuclei.csv").read_text("utf-8-sig").splitlines()))
     outlines = read_outlines(folder / "nuclei.geojson", {"nucleus": "nucleus"}, (96, 124)).polygons

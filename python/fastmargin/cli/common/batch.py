@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fastmargin.cli.common.options import add_ignore, require_input
+from fastmargin.cli.common.parsing import add_check
 from fastmargin.cli.common.printing import UnprintableError, complain, list_failures
 from fastmargin.errors import InputError
 
@@ -26,18 +27,24 @@ def add_images(parser: argparse.ArgumentParser, what: str) -> None:
         help=f"{what}, a folder of them, or a CSV or xlsx table with a column named file",
     )
     add_ignore(parser)
+    add_check(parser, _require_no_row_options)
+
+
+def _require_no_row_options(arguments: argparse.Namespace) -> None:
+    from fastmargin.io.tables import SUFFIXES, read_table
+
+    unsaid = [name for name in _ROW_OPTIONS if getattr(arguments, name, "") in (None, "auto")]
+    for table in (name for name in arguments.images if Path(name).suffix.lower() in SUFFIXES):
+        for row in read_table(table, ["file"], unsaid):
+            if stated := [name for name in unsaid if row.cells[name]]:
+                option = "--" + stated[0].replace("_", "-")
+                raise row.error(f"the column {stated[0]} is read only in training; give {option}")
 
 
 def listed_images(arguments: argparse.Namespace) -> list[str | InputError]:
     """The files that were named, with those of each folder and table; or why one is not there."""
-    from fastmargin.io.tables import SUFFIXES, read_table
     from fastmargin.service.listing import list_slides
 
-    for table in (name for name in arguments.images if Path(name).suffix.lower() in SUFFIXES):
-        for row in read_table(table, ["file"], _ROW_OPTIONS):
-            if stated := [name for name in _ROW_OPTIONS if row.cells[name]]:
-                option = "--" + stated[0].replace("_", "-")
-                raise row.error(f"this command takes {option}, and no column {stated[0]}")
     return [each.problem or each.path for each in list_slides(arguments.images, arguments.ignore)]
 
 

@@ -52,6 +52,8 @@ def add_table(parser: argparse.ArgumentParser, columns: str) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser, pipeline: str = "", more: str = "") -> None:
+    """`more` says what stands in for it. With none, the library says how to get one."""
+    parser.set_defaults(needs_model=not more)
     command = " ".join(["fastmargin", *pipeline.split(), "train"])
     parser.add_argument("-m", "--model", metavar="FILE", help=f"a .fmm file from `{command}`{more}")
 
@@ -115,7 +117,7 @@ def add_folds(parser: argparse._ActionsContainer, default: str) -> None:
         "--folds",
         type=number(int, 2),
         metavar="N",
-        help=f"how many folds, none of which parts a patient (default: {default})",
+        help=f"cross-validation folds; each patient stays in one (default: {default})",
     )
 
 
@@ -124,7 +126,7 @@ def add_seed(parser: argparse._ActionsContainer) -> None:
         "--seed",
         type=number(int, 0, 2**31 - 1),
         metavar="N",
-        help="of every random choice, so that a run repeats (default: 0)",
+        help="fixes every random choice, so that a run repeats (default: 0)",
     )
 
 
@@ -135,7 +137,9 @@ def add_cache(parser: argparse._ActionsContainer, what: str, subfolder: str) -> 
         metavar="DIR",
         help=f"where {what} are kept between runs (default: ~/.cache/fastmargin/{subfolder})",
     )
-    parser.add_argument("--no-cache", dest="cache", action="store_false", help="keep none")
+    parser.add_argument(
+        "--no-cache", dest="cache", action="store_false", help="neither read nor write a cache"
+    )
 
 
 def add_settings(
@@ -191,7 +195,7 @@ def add_computing(
         "--precision",
         choices=precisions,
         default="auto",
-        help="of the networks' arithmetic; fp32 is the reference (default: auto)",
+        help="the networks' arithmetic; fp32 is the reference (default: auto)",
     )
     if engine:
         group.add_argument(
@@ -224,8 +228,8 @@ def computing(arguments: argparse.Namespace) -> dict[str, Any]:
     return only(arguments, "device", "precision", "engine", "threads", "gpu_memory_mb")
 
 
-def add_classifier(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    add_model(parser)
+def add_classifier(parser: argparse.ArgumentParser, more: str = "") -> argparse._ArgumentGroup:
+    add_model(parser, more=more)
     add_weights(parser, of_model=True)
     group = add_computing(parser)
     group.add_argument(

@@ -8,7 +8,18 @@ from typing import Any, NoReturn
 
 from fastmargin.errors import InputError
 
-_OWN = ("run", "checks", "resumes", "output", "overwrite", "json", "table", "images", "ignore")
+_OWN = (
+    "run",
+    "checks",
+    "resumes",
+    "needs_model",
+    "output",
+    "overwrite",
+    "json",
+    "table",
+    "images",
+    "ignore",
+)
 
 
 class UsageError(InputError):
@@ -47,7 +58,8 @@ def _usage(command: argparse.ArgumentParser) -> str:
     words = []
     for action in sorted(command._actions, key=lambda action: bool(action.option_strings)):
         shape = {"+": "{}...", "?": "[{}]"}.get(str(action.nargs), "{}")
-        if action.required or not action.option_strings:
+        is_needed = action.dest == "model" and command.get_default("needs_model")
+        if is_needed or action.required or not action.option_strings:
             words += [*action.option_strings[:1], shape.format(action.metavar)]
     return " ".join(["%(prog)s", *words, "[options]"])
 
