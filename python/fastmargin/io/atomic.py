@@ -11,12 +11,14 @@ from typing import BinaryIO
 
 from fastmargin.errors import OutputError
 
+_RUN = secrets.token_hex(4)  # marks this process's partial files, which its threads may be writing
+
 
 @contextlib.contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that replaces `path` once the block has ended without an error."""
     target = _target(path)
-    partial = target.with_name(_partial_name(target, secrets.token_hex(8)))
+    partial = target.with_name(_partial_name(target, _RUN + secrets.token_hex(8)))
     try:
         with output_errors(path):
             with partial.open("xb") as file:
@@ -32,19 +34,24 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def require_writable(path: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Fail now, rather than after the long work whose result goes there.
-
-    It also removes what a killed run left of that file, which is hidden and may be large.
-    """
+    """Fail now, rather than after the long work whose result goes there."""
     if os.path.lexists(path) and not overwrite:
         raise OutputError(f"{path} exists; to replace it, pass --overwrite")
+    discard_partial(path)
+    with output_errors(path), tempfile.TemporaryFile(dir=_target(path).parent) as probe:
+        probe.write(b"\0")  # a full disk still takes an empty file
+
+
+def discard_partial(path: str | os.PathLike[str]) -> None:
+    """Remove what a killed run left of this file, which is hidden and may be large.
+
+    It lists the folder, and is not for a file that two processes may write at once.
+    """
     target = _target(path)
-    with output_errors(path):
+    with contextlib.suppress(OSError):
         for partial in target.parent.glob(_partial_name(target, "*")):
-            with contextlib.suppress(OSError):
+            if not partial.name.startswith(_partial_name(target, _RUN).removesuffix(".partial")):
                 partial.unlink()
-        with tempfile.TemporaryFile(dir=target.parent) as probe:
-            probe.write(b"\0")  # a full disk still takes an empty file
 
 
 def make_folder(path: str | os.PathLike[str]) -> None:
