@@ -84,6 +84,7 @@ def scaled_down(tmp_path_factory, tiny_options):
     monkeypatch.setattr(dce_demo, "_PATIENTS", 12)
     monkeypatch.setattr(dce_demo, "_TESTED", 4)
     yield
+    fm.release_engines()
     monkeypatch.undo()
 
 
