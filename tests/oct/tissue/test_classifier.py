@@ -57,6 +57,9 @@ def test_the_engine_gives_what_the_trained_network_gives(oct_model, precision, t
     expected = network.trained_network(oct_model)(images).softmax(1).numpy()
     with fm.oct.Classifier(oct_model, precision=precision, threads=2) as classifier:
         assert classifier.probabilities(pixels) == pytest.approx(expected, abs=tolerance)
+        for bad in (pixels * np.nan, pixels[0], pixels[:, :1]):
+            with pytest.raises(fm.InputError, match="sub-image"):
+                classifier.probabilities(bad)
 
 
 def test_a_file_a_gain_and_the_scale_change_nothing(oct_classifier, oct_result, unseen, tmp_path):

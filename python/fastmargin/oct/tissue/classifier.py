@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fastmargin.engines.reference import Reference
+from fastmargin.errors import InputError
 from fastmargin.learning.checkpoints import with_weights
 from fastmargin.learning.settings import from_keywords
 from fastmargin.learning.warm import WarmClassifier
@@ -56,7 +57,11 @@ class Classifier(WarmClassifier[Model]):
         return Result(found, view.oct_db[0], view.attenuation[0], rechecked, provenance, timings)
 
     def probabilities(self, pixels: NDArray[np.float16]) -> NDArray[np.float32]:
-        """N × CLASSES, for N × 2 × px × px of dB and the root of attenuation. It has no guard."""
+        """N × CLASSES, for N × 2 × px × px of dB and the root of attenuation."""
+        if np.ndim(pixels) != 4 or pixels.shape[1] != 2:
+            raise InputError(f"sub-images must be N × 2 × px × px, not {np.shape(pixels)}")
+        if not np.isfinite(pixels[:, 0]).any((1, 2)).all():
+            raise InputError("a sub-image has no value that is finite")
         return self._probabilities(pixels)[0]
 
     def unlike_training(self, pixels: NDArray[np.float16]) -> NDArray[np.bool_]:
