@@ -11,6 +11,7 @@ from fastmargin.dce import figures, splits
 from fastmargin.dce.cohort import read_cases
 from fastmargin.dce.network import Detector, Network
 from fastmargin.dce.predictor import trained_network
+from fastmargin.dce.preparing import prepare_case
 from fastmargin.dce.settings import NETWORKS, Settings
 from fastmargin.dce.synthetic import synthetic_study
 from fastmargin.engines.quantized_layers import cpu_has_int8
@@ -168,6 +169,30 @@ def test_a_score_near_the_threshold_is_that_of_fp32(tiny_models, case_of, monkey
             fm.dce.predict(case, dataclasses.replace(model, settings=settings), device="cpu")
         )
     assert (found[0].score, found[0].rechecked, found[1].rechecked) == (exact.score, 4, 0)
+
+
+@pytest.mark.parametrize(("bright", "shift"), [(0.76, 0.02), (0.735, -0.02), (0.5, 0.02)])
+def test_rounding_of_the_box_does_not_decide_a_safeguard(
+    tiny_models, case_of, monkeypatch, bright, shift
+):
+    """One bright column lies just outside the box, just inside it, or in its middle."""
+    model = tiny_models["detection-transfer"]
+    case = prepare_case(case_of(), model.preparation)
+    enhancement = np.zeros((2, 200, 200), np.float16)
+    enhancement[0, :, round(200 * bright)] = 1
+    case = dataclasses.replace(case, enhancement=enhancement)
+
+    def scored(self, images, count, *, exact):
+        box = [0.5, 0.5, 0.5 if exact else 0.5 + 1.5 * shift, 0.5]
+        return 0.01, [0.01] * count, np.float32([box] * len(images))
+
+    monkeypatch.setattr(fm.dce.Predictor, "slack", 0.1)
+    monkeypatch.setattr(fm.dce.Predictor, "_scored", scored)
+    monkeypatch.setattr("fastmargin.dce.safeguards.doubt_of_spacing", lambda *_: None)
+    with fm.dce.Predictor(model, "cpu") as warm:
+        found = warm.predict_prepared(case)
+    assert found.reason == ("no_enhancement" if bright > 0.75 else None)
+    assert bool(found.rechecked) == (bright != 0.5)
 
 
 @pytest.mark.skipif(not cpu_has_int8(), reason="this processor has no VNNI")

@@ -78,14 +78,17 @@ class Predictor(WarmClassifier[Model]):
         numbers, images = case.slices_for(settings.network), case.input_for(settings.network)
         if self._detects:
             images = np.concatenate([images, case.opposite[None]])
+            both = [numbers.index(case.facts.centre_slice), -1]  # breasts, in the centre slice
         score, scores, boxes = self._scored(images, len(numbers), exact=False)
-        if is_close := abs(logit(score) - logit(settings.threshold)) < self.slack:
+        is_close = abs(logit(score) - logit(settings.threshold)) < self.slack
+        if self.slack and boxes is not None:
+            is_close = is_close or safeguards.hinges_on_edges(case, boxes[both], settings)
+        if is_close:
             score, scores, boxes = self._scored(images, len(numbers), exact=True)
 
         reason = safeguards.doubt_of_case(case, settings)
         if boxes is not None:
-            both = boxes[[numbers.index(case.facts.centre_slice), -1]]
-            reason = reason or safeguards.doubt_of_detection(case, both, settings)
+            reason = reason or safeguards.doubt_of_detection(case, boxes[both], settings)
         reason = reason or safeguards.doubt_of_spacing(case, model.training.slice_mm)
         network_s = time.perf_counter() - started
         return Result(

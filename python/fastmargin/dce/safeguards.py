@@ -1,5 +1,7 @@
 """What speaks against giving a case a label. The limits are our own, and not validated."""
 
+import itertools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,7 @@ _GAIN_RATIO = 1.25
 _SPACING_RATIO = 1.5
 _MOST_OFFSET_MM = 4
 _MOST_WASHOUT = 0.3
+_BOX_SLACK = 0.02  # of the quarter: several times the most that int8 was seen to move an edge
 
 
 def doubt_of_case(case: Prepared, settings: Settings) -> str | None:
@@ -42,6 +45,13 @@ def doubt_of_detection(
     if other > max(own, settings.min_enhancement) and case.facts.lesion is None:
         return "other_side"
     return "no_enhancement" if own < settings.min_enhancement else None
+
+
+def hinges_on_edges(case: Prepared, boxes: NDArray[np.float32], settings: Settings) -> bool:
+    """Whether slightly larger or smaller boxes would change `doubt_of_detection`."""
+    growth = np.array([0, 0, 2, 2], np.float32) * _BOX_SLACK
+    pairs = itertools.product(*((box - growth, box + growth) for box in boxes))
+    return len({doubt_of_detection(case, np.array(pair), settings) for pair in pairs}) > 1
 
 
 def doubt_of_spacing(case: Prepared, trained_mm: tuple[float, float]) -> str | None:
