@@ -93,7 +93,7 @@ def test_test_images_change_nothing_in_the_model(her2_table, quick):
 
 
 def test_a_trained_model_has_learnt_and_is_evaluated_as_it_scores(her2_table, her2_model, scorer):
-    found = fm.her2.evaluate_model(her2_table, her2_model, precision="fp32")
+    found = fm.her2.evaluate_model(her2_table, her2_model)  # in fp32, as `scorer` is
     trial = found.networks["model"]
     assert trial.figures.weighted_kappa > 0.7
     scored = scorer.score(her2_table.parent / found.images[5].file).probabilities

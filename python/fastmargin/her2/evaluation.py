@@ -117,7 +117,11 @@ def evaluate_model(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Evaluation:
-    """Test a trained model on the test split, or with none on every image."""
+    """Test a trained model on the test split, or with none on every image.
+
+    Precision "auto" is fp32 here, so that the figures hold on any machine.
+    """
+    precision = "fp32" if precision == "auto" else precision
     model = Model.of(model)
     cohort = Cohort(table, model.classes, pixel_size_um)
     require_like_scale(table, model, is_known=cohort.scale_known)
