@@ -122,6 +122,7 @@ class Explainer(Scorer):
         precision: str = "auto",
         engine: str = "auto",
         threads: int | None = None,
+        cache: bool = True,
         **options: Any,
     ) -> None:
         (self._settings,) = from_keywords(options, Explaining)
@@ -133,7 +134,7 @@ class Explainer(Scorer):
         if nuclei is not None and not hasattr(nuclei, "detect"):
             raise InputError(f"nuclei must be a fastmargin.her2.NucleusDetector, not {nuclei!r}")
         self._layer_names = layers
-        super().__init__(model, device, precision, engine, threads)
+        super().__init__(model, device, precision, engine, threads, cache=cache)
 
     def explain(
         self,
