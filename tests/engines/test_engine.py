@@ -91,6 +91,15 @@ def test_a_runner_gives_each_of_many_inputs_its_own_output(device, channels):
             runner(images.numpy()[:, 1:])
 
 
+def test_a_runner_for_images_of_any_size_captures_no_graph(monkeypatch):
+    on_host = engine_of(nn.Conv2d(3, 8, 1), choose("cpu", "torch", "fp32"))
+    monkeypatch.setattr("fastmargin.engines.runner.Engine", lambda *_: on_host)
+    monkeypatch.delattr("fastmargin.engines.runner.Replay")
+    with Runner(None, Plan(GPU, "cudnn", "fp32"), any_size=True) as runner:
+        found = runner.submit(IMAGES[0, :9].numpy(), torch.Tensor.float, torch.Tensor.size)
+        assert found.result() == (8, 9, 64)
+
+
 def test_resnet50_is_left_with_fused_layers_only():
     fused = fusion.fuse(seeded_network("resnet50", num_classes=0), layers.OneDnnConv)
     calls = [fused.get_submodule(n.target) for n in fused.graph.nodes if n.op == "call_module"]

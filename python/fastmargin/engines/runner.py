@@ -31,7 +31,7 @@ class Runner:
     """Warm and checked when made. `plan` says how it runs. Safe from several threads.
 
     With `or_fp32`, a network that fails its check in less runs in fp32: fine-tuning can leave one
-    too sensitive for 16 bits.
+    too sensitive for 16 bits. With `any_size` it is for `submit`, and captures no CUDA graph.
     """
 
     def __init__(
@@ -42,9 +42,11 @@ class Runner:
         *,
         calibration: Calibration | None = None,
         or_fp32: bool = False,
+        any_size: bool = False,
     ) -> None:
         self.threads = thread_count(threads)
         on_cpu = plan.device.type == "cpu"
+        self._replays = not (on_cpu or any_size)
         self._replay: Replay | None = None
         self._turn = threading.Lock()
         self._process: int | None = os.getpid()  # None once closed
@@ -130,7 +132,7 @@ class Runner:
     def _start(
         self, network: Reference | KeptNetwork, plan: Plan, calibration: Calibration | None
     ) -> None:
-        if plan.device.type == "cpu":
+        if not self._replays:
             self.engine = Engine(network, plan, calibration)
             self._batch = max(1, _CPU_PIXELS // self.engine.side**2)
             self.on_a_worker(lambda: self.engine.check(self._batch))
@@ -153,7 +155,7 @@ class Runner:
             return images
 
         if self._replay is None:
-            return self.engine(self.engine.input_of(prepared()))
+            return self.engine(self.engine.input_of(prepared())).cpu()
         with self._turn, torch.cuda.stream(self._replay.stream):
             self._replay.input[: len(batch), ..., : self._shape[2]] = prepared()
             return self._replay(len(batch)).cpu()

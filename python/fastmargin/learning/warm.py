@@ -35,6 +35,7 @@ class Warm(ABC, Generic[M]):
     """
 
     MODEL: type[M]
+    ANY_SIZE = False  # as for `Runner`
 
     def __init__(
         self,
@@ -55,7 +56,8 @@ class Warm(ABC, Generic[M]):
         self._kept, self._versions = KeptNetwork(identity, self.reference), versions()
         with contextlib.ExitStack() as self._held:
             how: dict[str, Any] = {"calibration": rounding.calibration, "or_fp32": self._is_auto}
-            self._runner = self._held.enter_context(Runner(self._kept, plan, threads, **how))
+            runner = Runner(self._kept, plan, threads, any_size=self.ANY_SIZE, **how)
+            self._runner = self._held.enter_context(runner)
             self.plan, self.threads = self._runner.plan, self._runner.threads
             with default_modes():
                 self._warm_up()

@@ -47,6 +47,7 @@ class NucleusDetector(Warm[NucleusModel]):
     """
 
     MODEL = NucleusModel
+    ANY_SIZE = True
 
     def __init__(
         self,
