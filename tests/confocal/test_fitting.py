@@ -114,6 +114,7 @@ def test_a_pruned_tree_keeps_the_papers_rules(seed, count):
 
 def test_a_trained_model_is_plain_json_and_classifies_unseen_sites(sites_table, site, tmp_path):
     model = fm.confocal.train(sites_table, delta=5)
+    assert model.synthetic  # as its table says
     model.save(path := tmp_path / "sites.fmm")
     assert fm.confocal.Model.load(path) == model
     with zipfile.ZipFile(path) as archive:

@@ -46,7 +46,7 @@ def dce(folder):
 
 
 def confocal(folder):
-    found = fm.confocal.evaluate(sites.write_cohort(folder, patients=3), folds=3, synthetic=True)
+    found = fm.confocal.evaluate(sites.write_cohort(folder, patients=3), folds=3)
     return fm.confocal.classify(found.entries[0].file.path), found
 
 

@@ -18,6 +18,7 @@ from fastmargin.io.problems import Problems
 from fastmargin.io.slides import open_channel
 from fastmargin.io.tables import Row
 from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import is_synthetic
 
 MAX_SITES = 10_000
 # Were such a column passed over, its sites would be measured in another way than the table says.
@@ -44,6 +45,10 @@ class Entry:
         return self.file.label == "malignant"
 
     @property
+    def synthetic(self) -> bool:
+        return is_synthetic(self.file.row)
+
+    @property
     def diagnosis(self) -> str:
         return self.file.row.cells["diagnosis"] or self.file.label
 
@@ -60,7 +65,7 @@ def read_entries(
             f"for a table, ducts must be one of {', '.join(outlines.WORDS)}; name each site's "
             "outlines in its column 'ducts'"
         )
-    optional = ("diagnosis", "ducts", "duct_threshold", "pixel_size_um")
+    optional = ("diagnosis", "ducts", "duct_threshold", "pixel_size_um", "synthetic")
     files = read_labels(table, BENIGN_OR_MALIGNANT, optional=optional)
     if len(files) > MAX_SITES:
         raise InputError(f"{table}: {len(files):,} sites is over the limit of {MAX_SITES:,}")

@@ -104,7 +104,7 @@ def evaluate(
     return Evaluation(
         table=os.fsdecode(table),
         settings=chosen,
-        synthetic=synthetic,
+        synthetic=synthetic or any(entry.synthetic for entry in entries),
         methods=methods,
         parameters=tuple(ranked),
         tree=cases.fit_tree(sound),

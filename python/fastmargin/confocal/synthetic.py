@@ -61,12 +61,12 @@ def write_cohort(folder: Path, patients: int = 8) -> Path:
     make_folder(folder)
     table = io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["file", "label", "patient", "diagnosis"])
+    writer.writerow(["file", "label", "patient", "diagnosis", "synthetic"])
     for patient in range(1, patients + 1):
         for kind, label in KINDS.items():
             name = f"synthetic-{patient}-{kind}.tif"
             write_image(folder / name, synthetic_site(kind, patient))
-            writer.writerow([name, label, f"synthetic-{patient}", kind])
+            writer.writerow([name, label, f"synthetic-{patient}", kind, "yes"])
     with atomic_write(path := folder / "synthetic-sites.csv") as file:
         file.write(table.getvalue().encode())
     return path

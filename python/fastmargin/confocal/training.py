@@ -39,7 +39,8 @@ def train(
     """Fit the pruned tree to a table of sites, measured as `measure` describes.
 
     The table has the columns file and label, and may have patient, diagnosis, ducts,
-    duct_threshold and pixel_size_um. `synthetic` marks the model as fitted to generated images.
+    duct_threshold and pixel_size_um. `synthetic`, or a column of that name, marks the model as
+    fitted to generated images.
     """
     (chosen,) = from_keywords(settings, Settings)
     count = thread_count(threads)
@@ -51,6 +52,7 @@ def train(
     if tree.split is None:
         raise InputError(f"{table}: no parameter tells its malignant sites from its benign ones")
     coarsest_um = max(entries[i].pixel_size_um for i in sound)
+    synthetic = synthetic or any(entry.synthetic for entry in entries)
     return Model(tree, chosen, coarsest_um, synthetic=synthetic)
 
 
