@@ -1,17 +1,8 @@
 """Where an image's results go. It imports little, so that a command can check before it loads."""
 
-import os
+import functools
 
-from fastmargin.report.folders import Directory, Place, place_for
+from fastmargin.report.folders import place_for
 
-
-def require_room(
-    source: str | os.PathLike[str] | None,
-    directory: Directory,
-    name: str | None = None,
-    *,
-    overwrite: bool,
-) -> Place:
-    """Fail now, if the report on this file could not be written."""
-    # Apart from any DUV results of the same file.
-    return place_for(source, directory, name, overwrite=overwrite, part=" confocal")
+# Apart from any DUV results of the same file.
+require_room = functools.partial(place_for, part=" confocal")
