@@ -71,7 +71,8 @@ def _page(found: Evaluation) -> bytes:
     best = [figures for figures in ranked if figures.parameter in NUCLEAR][:_PLOTTED]
     best += [figures for figures in ranked if figures.parameter not in NUCLEAR][:_PLOTTED]
     trees = {_METHODS[name]: method.figures.roc for name, method in found.methods.items()}
-    curves = {"Trees": trees, "Single parameters": {f.parameter: _roc(found, f) for f in best}}
+    single = {PARAMETERS[figures.parameter]: _roc(found, figures) for figures in best}
+    curves = {"Trees": trees, "Single parameters": single}
     return html.render(
         "confocal/evaluation.html",
         _statement(found),
