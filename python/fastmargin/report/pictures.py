@@ -63,7 +63,7 @@ def ramp(count: int = 256, start: float = 0) -> NDArray[np.uint8]:
 
 def heat_colours(values: NDArray[np.floating]) -> NDArray[np.uint8]:
     """The ramp's colour for each value from 0 to 1."""
-    return ramp().take((255 * np.nan_to_num(values).clip(0, 1)).astype(np.uint8), 0)
+    return np.asarray(ramp().take((255 * np.nan_to_num(values).clip(0, 1)).astype(np.uint8), 0))
 
 
 def css_colours(colours: NDArray[np.uint8]) -> list[str]:
