@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from fastmargin.io.atomic import atomic_write, make_folder, require_writable
+from fastmargin.io.atomic import atomic_write, discard_partial, make_folder, require_writable
 
 
 def require_all_writable(
@@ -20,6 +20,7 @@ def write_all(directory: str | os.PathLike[str], files: Mapping[str, bytes]) -> 
     """No file appears, or is replaced, until all have been written. The first appears last."""
     with contextlib.ExitStack() as pending:
         for name, data in files.items():
+            discard_partial(Path(directory, name))
             file = pending.enter_context(atomic_write(Path(directory, name)))
             file.write(data)
             file.flush()
