@@ -1,6 +1,8 @@
 """The two ways in which a large JPEG is decoded beside other work."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from fastmargin import InputError
 from fastmargin.io.slides import open_slide
 from fastmargin.io.slides.formats import jpeg, jpeg_restarts
 from tests.io.slides.helpers import noise, read, refusal
@@ -77,3 +80,37 @@ def test_damage_is_found_in_any_part(path, rows, damage):
         }
         path.write_bytes(damaged[damage])
         assert "corrupt" in refusal(path)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_it_is_decoded_once_within_a_with_block_and_not_held_outside(path, monkeypatch, threads):
+    Image.fromarray(noise(200)).save(path)
+    decode, calls = jpeg.decode_jpeg, []
+    monkeypatch.setattr(jpeg, "decode_jpeg", lambda *a, **k: calls.append(1) or decode(*a, **k))
+
+    def decodes(slide):
+        calls.clear()
+        for edges in ([0, 100, 200], [0, 30, 200]):
+            pixels = np.concatenate([band.pixels for band in slide.bands(edges, threads)])
+            np.testing.assert_array_equal(pixels, Image.open(path))
+        return len(calls)
+
+    with open_slide(path) as slide:
+        assert decodes(slide) == 1
+        path.write_bytes(path.read_bytes() + b" ")
+        with pytest.raises(InputError, match="changed while being read"):
+            decodes(slide)
+    assert decodes(open_slide(path)) == 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_its_pixels_are_freed_on_closing_without_the_garbage_collector(path, request, threads):
+    Image.fromarray(noise(200)).save(path)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    with open_slide(path) as slide:
+        (band,) = slide.bands([0, 200], threads)
+        pixels = weakref.ref(band.pixels if band.pixels.base is None else band.pixels.base)
+        del band
+        assert pixels() is not None
+    assert pixels() is None

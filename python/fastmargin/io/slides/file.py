@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 from fastmargin.errors import InputError
 from fastmargin.io.failures import naming_the_file, version_of
@@ -12,7 +13,7 @@ from fastmargin.io.slides.base import Band, Slide, StoredJpeg, Threads
 from fastmargin.io.slides.channels import over_black
 from fastmargin.io.slides.formats import open_raster
 from fastmargin.io.slides.pixel_size import checked_pixel_size_um
-from fastmargin.io.slides.raster import Picks, Pixels
+from fastmargin.io.slides.raster import Picks, Pixels, Raster
 from fastmargin.io.slides.zero_fill import ends_in_zero_fill
 from fastmargin.io.unfinished import check_unchanged, has_unwritten_space, writers_of
 from fastmargin.ops.images import ChannelOrder, is_bgr
@@ -30,10 +31,14 @@ _TURNS = {
 
 
 class FileSlide(Slide):
-    """Each pass opens the file afresh, so passes share nothing and an idle slide holds nothing."""
+    """Each pass opens the file afresh, so passes share nothing and an idle slide holds nothing.
+
+    But within a `with` block a JPEG stays decoded, for a recheck and for the report.
+    """
 
     source: str
     channels: Picks
+    _held: Raster | None = None
 
     def __init__(
         self,
@@ -62,7 +67,7 @@ class FileSlide(Slide):
             self.pixel_size_um = raster.pixel_size_um
             if pixel_size_um is not None:
                 self.pixel_size_um = checked_pixel_size_um(pixel_size_um)
-        self._is_rgb_jpeg = raster.is_jpeg and self.channels == (0, 1, 2)
+        self._is_jpeg, self._is_entered = raster.is_jpeg, False
         self._turn = _TURNS.get(raster.orientation)
         self.height, self.width = raster.height, raster.width
         if self._turn and self._turn[0]:
@@ -74,19 +79,27 @@ class FileSlide(Slide):
         return bands
 
     def stored_jpeg(self) -> StoredJpeg | None:
-        if not self._is_rgb_jpeg:
+        if not self._is_jpeg or self.channels != (0, 1, 2):
             return None
         with naming_the_file(self.source):
             data = self._path.read_bytes()
             self._check_unchanged()
         return StoredJpeg(data, self._turn)
 
+    def __enter__(self) -> Self:
+        self._is_entered = True
+        return self
+
     def close(self) -> None:
+        self._is_entered, self._held = False, None
         for bands in list(self._passes):
             bands.close()
 
     def _read(self, edges: Sequence[int], threads: Threads) -> Generator[Band, None, None]:
-        with naming_the_file(self.source), self._unchanged(), open_raster(self._path) as raster:
+        opened = contextlib.nullcontext(self._held) if self._held else open_raster(self._path)
+        with naming_the_file(self.source), self._unchanged(), opened as raster:
+            if self._is_jpeg and self._is_entered:
+                self._held = raster
             picks = self.channels if raster.alpha is None else (*self.channels, raster.alpha)
             # The top of a turned image may be stored last, so it is read whole.
             cuts = [0, raster.height] if self._turn else [int(edge) for edge in edges]

@@ -31,20 +31,29 @@ _POLL_S = 0.002
 
 @contextlib.contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
+    whole: list[Pixels] = []  # once it has been decoded in one piece
+
     def rows(picks: Picks, edges: Sequence[int], threads: Threads) -> Rows:
-        data, shape = path.read_bytes(), (raster.height, raster.width, len(raster.channels))
+        if whole:
+            yield picked(whole[0], picks)
+            return
+        data = path.read_bytes()
         with workers_of(threads) as workers:
-            if workers.count == 1 or raster.height * raster.width <= _FEW_PIXELS:
-                yield picked(decode_jpeg(data, shape[2]), picks)
+            if workers.count == 1 or shape[0] * shape[1] <= _FEW_PIXELS:
+                whole.append(image := decode_jpeg(data, shape[2]))
+                yield picked(image, picks)
             elif strips := restart_strips(data):
-                mosaic = Mosaic(io.BytesIO(data), shape[:2], raster.dtype, *strips)
+                mosaic = Mosaic(io.BytesIO(data), shape[:2], np.dtype(np.uint8), *strips)
                 yield from mosaic.rows(picks, edges, workers)
             else:
-                image = np.empty(shape, raster.dtype)
+                image = np.empty(shape, np.uint8)
                 with contextlib.closing(_as_decoded(data, image, edges, workers.pool)) as bands:
                     yield from (picked(band, picks) for band in bands)
+                whole.append(image)
 
     raster = vips.describe(vips.load(path, "jpegload_source"), rows)
+    # If `rows` referred to the raster, the cycle would keep the pixels until a garbage collection.
+    shape = raster.height, raster.width, len(raster.channels)
     yield dataclasses.replace(raster, is_jpeg=True)
 
 
