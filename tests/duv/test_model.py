@@ -79,6 +79,15 @@ def test_other_files_are_refused(model_path, tmp_path):
         fm.Model.load(tmp_path)
 
 
+def test_the_error_does_not_quote_the_damaged_file(model_path, tmp_path):
+    content = bytearray(model_path.read_bytes())
+    content[27] ^= 0x10  # the length of the first member's name
+    (tmp_path / "damaged.fmm").write_bytes(content)
+    with pytest.raises(fm.ModelError, match="damaged") as raised:
+        fm.Model.load(tmp_path / "damaged.fmm")
+    assert len(str(raised.value)) < len(str(tmp_path)) + 300
+
+
 def test_a_file_past_the_size_limit_is_not_unpacked(model_path, monkeypatch):
     monkeypatch.setattr(model_file, "MAX_JSON_BYTES", 1000)
     with pytest.raises(fm.ModelError, match="too large"):

@@ -15,6 +15,11 @@ def damaged(detail: str) -> InputError:
     return InputError(f"the file is truncated, corrupt or still being written ({detail})")
 
 
+def quoted(error: Exception) -> str:
+    """A library's message, as one short line."""
+    return " ".join(str(error).split())[:_MOST_QUOTED] or type(error).__name__
+
+
 def version_of(path: Path) -> tuple[int, int]:
     """Its size in bytes and its modification time in ns, which show a change."""
     status = path.stat()
@@ -48,5 +53,4 @@ def _cause(error: Exception) -> str:
         case MemoryError():
             return "there is not enough memory to decode it; a tiled TIFF needs far less"
         case _:
-            detail = " ".join(str(error).split())[:_MOST_QUOTED]
-            return str(damaged(detail or type(error).__name__))
+            return str(damaged(quoted(error)))

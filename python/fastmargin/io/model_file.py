@@ -11,6 +11,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from fastmargin.errors import ModelError
+from fastmargin.io.failures import quoted
 
 FORMAT_VERSION = 1
 MAX_BYTES = 10 * 2**30  # of all members, unpacked
@@ -66,7 +67,7 @@ def read_members(path: str | os.PathLike[str], kind: str) -> dict[str, bytes]:
         RuntimeError,
         ValueError,
     ) as error:
-        raise ModelError(f"{path}: damaged, or not a fastmargin model ({error})") from error
+        raise ModelError(f"{path}: damaged, or not a fastmargin model ({quoted(error)})") from error
     for name, data in members.items():
         if hashlib.sha256(data).hexdigest() != header.sha256[name]:
             raise ModelError(f"{path}: damaged or edited: {name} does not match its checksum")
