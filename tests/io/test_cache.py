@@ -35,3 +35,10 @@ def test_an_entry_with_any_byte_changed_or_lost_is_not_found(tmp_path):
         for rest in (b"", bytes([data[at] ^ 1]) + data[at + 1 :]):
             path.write_bytes(data[:at] + rest)
             assert store.get("key") is None
+
+
+def test_a_user_with_no_home_folder_still_gets_a_place(monkeypatch):
+    for name in ("FASTMARGIN_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 2**31 - 5)  # whom the system does not know
+    assert cache.cache_home().is_absolute()

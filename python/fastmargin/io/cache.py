@@ -24,7 +24,11 @@ _SUM_BYTES = 4
 
 
 def cache_home() -> Path:
-    shared = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    try:
+        home = Path.home()
+    except RuntimeError:  # a user who has none, as in some containers
+        home = Path("/")
+    shared = os.environ.get("XDG_CACHE_HOME") or home / ".cache"
     return Path(os.environ.get("FASTMARGIN_CACHE") or Path(shared, "fastmargin"))
 
 
