@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+import fastmargin as fm
 from fastmargin.bench.seeded import seeded_network
 from fastmargin.engines.calibrating import calibrate
 from fastmargin.engines.engine import Engine
@@ -100,3 +101,8 @@ def test_a_classifiers_second_start_imports_no_timm(model_path):
     )
     assert "timm" in first
     assert "timm" not in second
+
+
+def test_a_classifier_can_be_told_to_keep_nothing(model_path, cache):
+    fm.Classifier(model_path, "cpu", cache=False).close()
+    assert not cache.exists()

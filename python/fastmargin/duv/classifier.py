@@ -50,6 +50,7 @@ class Classifier:
         engine: "auto", "onednn" (CPU), "cudnn" or "tensorrt" (GPU), or "torch", which is plain.
         threads: CPU threads; by default `torch.get_num_threads()`.
         gpu_memory_mb: The most that its engines and buffers may take of a GPU, in MiB.
+        cache: Keep the CPU's form of the networks in the user's cache, for a quicker next start.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Classifier:
         *,
         threads: int | None = None,
         gpu_memory_mb: int | None = None,
+        cache: bool = True,
     ) -> None:
         self.model = Model.of(model)
         plan = choose(device, engine, precision, self.model.allowed_arithmetic)
@@ -72,7 +74,7 @@ class Classifier:
             gpu_memory_mb,
             exact=precision == "auto",
             calibration=self.model.calibration,
-            keep=True,
+            keep=cache,
         )
         self._lender = Lender(backend)
         error = _feature_error(self.model, backend) if precision == "auto" else 0
