@@ -293,7 +293,9 @@ def test_classify_wsi_reuses_its_engines_until_the_file_changes(
     model, small, tmp_path, monkeypatch
 ):
     built = []
-    monkeypatch.setattr(warm, "Classifier", lambda *a: built.append(a) or fm.Classifier(*a))
+    monkeypatch.setattr(
+        warm, "Classifier", lambda *a, **k: built.append(a) or fm.Classifier(*a, **k)
+    )
     fm.release_engines()
     path = tmp_path / "model.fmm"
     model.save(path)
