@@ -127,7 +127,7 @@ def _timed(bands: Iterator[Band], job: Job) -> Generator[Band, None, None]:
 
 
 def _read_ahead(bands: Iterator[Band], backend: Backend, job: Job) -> deque[Band]:
-    """The first band, which of a JPEG is all, and more while another slide has the device."""
+    """The first band, which may be all, and more while another slide has the device."""
     ahead: deque[Band] = deque()
     size = 0
     for band in bands:

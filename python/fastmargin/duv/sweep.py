@@ -77,8 +77,8 @@ class Sweep:
             raise ComputeError("part of the slide never arrived, so there is no verdict")
         heat = self._run.wait()
         totals, overview, contrast, levels = self._run.totals, None, None, None
-        if totals.sums is not None:
-            overview = to_numpy(totals.overview())
+        if self._run.overview is not None:
+            overview = to_numpy(self._run.overview)
             contrast = max(float(overview[..., channel].std()) for channel in range(3))
         if self._has_16_bits:
             levels = tuple(to_numpy(totals.levels).tolist())

@@ -70,6 +70,7 @@ class Run(ABC):
 
     def __init__(self, job: Job, backend: "Backend", like: Array) -> None:
         self.job = job
+        self.overview: Array | None = None  # what `explain` last saw; ready after `wait`
         self.totals = Scan.blank(
             job.grid.size,
             like,

@@ -115,7 +115,8 @@ class CpuRun(Run):
         self._held, self._held_ids = images, ids[count:]
 
     def explain(self) -> None:
-        self._heat = self._submit(self._explain, self._backend.importance)
+        self.overview = self.totals.overview()
+        self._heat = self._submit(self._explain, self._backend.importance, self.overview)
 
     def wait(self) -> NDArray[np.float32] | None:
         self._wait(until_queued=0)
@@ -129,10 +130,9 @@ class CpuRun(Run):
             features = self._engine(images).numpy()
         self.job.sink(ids, features)
 
-    def _explain(self, engine: Engine) -> NDArray[np.float32]:
+    def _explain(self, engine: Engine, overview: NDArray[np.float64]) -> NDArray[np.float32]:
         with self.job.watch.stage("importance"):
-            overview = engine.normalize(torch.from_numpy(self.totals.overview()))
-            return engine(overview[None])[0].numpy()
+            return engine(engine.normalize(torch.from_numpy(overview))[None])[0].numpy()
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> futures.Future[Any]:
         queued = self._backend.workers.submit(task, *arguments)

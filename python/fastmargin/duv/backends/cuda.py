@@ -233,7 +233,8 @@ class CudaRun(Run):
         assert replay is not None
         replay.stream.wait_stream(self._backend.upload)
         with self._on(replay.stream, "importance"):
-            replay.input[0] = replay.engine.normalize(self.totals.overview())
+            self.overview = self.totals.overview()
+            replay.input[0] = replay.engine.normalize(self.overview)
             self._heat = _download(replay(1)[0])
 
     def wait(self) -> NDArray[np.float32] | None:
