@@ -84,10 +84,10 @@ def no_privileges():
 
 def signalled(number, folder):
     """Just as the first file of the results is about to be put in its place."""
-    pending = [number]
+    pending, visible = [number], re.compile(re.escape(str(folder)) + r"(/[^./][^/]*)+")
 
     def hook(event, details):
-        if event == "os.rename" and pending and os.fspath(details[1]).startswith(str(folder)):
+        if event == "os.rename" and pending and visible.fullmatch(os.fspath(details[1])):
             os.kill(os.getpid(), pending.pop())
 
     sys.addaudithook(hook)
