@@ -54,7 +54,7 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_path(cohort):
     path = cohort.parent / "model.fmm"
-    fm.duv.train(cohort, importance_network="densenet121.ra_in1k", synthetic=True).save(path)
+    fm.duv.train(cohort, importance_network="densenet121.ra_in1k").save(path)
     return path
 
 

@@ -13,13 +13,13 @@ PIXEL_SIZE_UM = 1.0  # nominal: it makes the generated nuclei about as large as 
 def write_cohort(folder: Path, *, slides: int, side: int) -> Path:
     """Benign and malignant specimens in turn. Gives the path of their table."""
     make_folder(folder)
-    rows = ["file,label,patient"]
+    rows = ["file,label,patient,synthetic"]
     for seed in range(slides):
         # Every patch takes its slide's label, so the malignant ones are nearly all tumour.
         label, tumour = ("malignant", 0.98) if seed % 2 else ("benign", 0)
         name = f"synthetic-{label}-{seed}.jpg"
         _write(folder / name, side, tumour, seed)
-        rows.append(f"{name},{label},synthetic-{seed}")
+        rows.append(f"{name},{label},synthetic-{seed},1")
     table = folder / "synthetic-labels.csv"
     with atomic_write(table) as file:
         file.write("".join(f"{row}\n" for row in rows).encode())

@@ -28,6 +28,7 @@ from fastmargin.io.cache import ArrayCache, cache_home, key_of
 from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning import trees
 from fastmargin.learning.progress import bar
+from fastmargin.learning.provenance import is_synthetic
 from fastmargin.networks.backbones import feature_network, importance_network
 from fastmargin.networks.weights import Weights
 
@@ -49,7 +50,8 @@ class Study:
         feature_weights, importance_weights: safetensors files to use in place of the published
             weights.
         channels: As for `open_slide`.
-        synthetic: Marks all that comes of it as made from synthetic images.
+        synthetic: Marks all that comes of it as made from synthetic images, as the table's
+            column of that name does.
         cache: Keep features and trees between runs: in the user's cache, this folder, or nowhere.
         scheduler: The address of a Dask scheduler, whose workers then run the networks.
         device, precision, engine, threads: As for `Classifier`.
@@ -85,10 +87,10 @@ class Study:
         if scheduler and self.is_calibrated:
             raise InputError(f"{precision} is calibrated on this machine, so it takes no scheduler")
         self.tries_tensorrt = engine == "tensorrt" or (engine == "auto" and precision != "fp32")
-        self.threads, self.synthetic = thread_count(threads), bool(synthetic)
-        self.progress = progress
+        self.threads, self.progress = thread_count(threads), progress
         self.given: Mapping[str, Any] = {k: v for k, v in settings.items() if v is not None}
         self.cohort = read_cohort(table, self.given, channels)
+        self.synthetic = bool(synthetic) or any(is_synthetic(f.row) for f in self.cohort.files)
 
         names = self.cohort.settings
         self.importance = Weights.initial(names.importance_network, importance_weights)
