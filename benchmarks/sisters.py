@@ -1,6 +1,7 @@
 """What the sister pipelines' benchmarks share."""
 
 import dataclasses
+import functools
 import subprocess
 import sys
 
@@ -21,9 +22,10 @@ finally:
 
 
 def time_command(benchmark, note, *words):
-    """A new process, with its imports. Gives what it printed."""
+    """A new process, with its imports, and any network in the cache. Gives what it printed."""
     command = [sys.executable, "-c", _COMMAND, *map(str, words), "--overwrite"]
-    done = benchmark.pedantic(subprocess.run, (command,), {"capture_output": True, "text": True})
+    run = functools.partial(subprocess.run, command, capture_output=True, text=True)
+    done = benchmark.pedantic(run, warmup_rounds=int("-m" in words))
     if done.returncode:
         pytest.fail(done.stderr)
     printed, peak = done.stdout.rstrip().rsplit("\n", 1)

@@ -256,7 +256,9 @@ def test_cold_start(benchmark, model_path, jpeg, tmp_path, monkeypatch, shape, w
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("line", ["-c pass", "-c import fastmargin", "-m fastmargin --help"])
+@pytest.mark.parametrize(
+    "line", ["-c pass", "-c import fastmargin", "-m fastmargin --help", "-c import torch, timm"]
+)
 def test_start(benchmark, line):
     benchmark.group = "a fresh process"
     arguments = line.split(maxsplit=1 if line.startswith("-c") else -1)

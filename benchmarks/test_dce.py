@@ -73,7 +73,7 @@ def with_itk(case):
     return [(v[held].clip(*np.percentile(v, (1, 99))) - v.mean()) / v.std() for v in volumes]
 
 
-@pytest.mark.parametrize("runner", ["fastmargin", "eager fp32"])
+@pytest.mark.parametrize("runner", ["fastmargin", "eager fp32", "eager half"])
 @pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_prediction(benchmark, note, table, model_of, device, name, runner):
@@ -82,13 +82,19 @@ def test_prediction(benchmark, note, table, model_of, device, name, runner):
     network = trained_network(model).to(device)
     rounds = 2 if name == "detection-transfer" else 10
 
+    half, layout = None, torch.contiguous_format
+    if runner == "eager half":
+        half, layout = torch.float16 if device == "cuda" else torch.bfloat16, torch.channels_last
+        network.encoder.to(half, memory_format=layout)
+
     @torch.inference_mode()
     def eager():
-        images = torch.from_numpy(case.input_for(name)).to(device).float()
-        encoded = network.encoder(images).unflatten(0, (-1, 1) if name == "cnn" else (1, -1))
+        images = torch.from_numpy(case.input_for(name))
+        encoded = network.encoder(images.to(device, half or torch.float32, memory_format=layout))
+        encoded = encoded.float().unflatten(0, (-1, 1) if name == "cnn" else (1, -1))
         return network.slice_logits(encoded).mean(1).softmax(1)[:, 1].max().item()
 
-    if runner == "eager fp32":
+    if runner != "fastmargin":
         assert 0 < benchmark.pedantic(eager, rounds=rounds, warmup_rounds=1) < 1
         return
     with fm.dce.Predictor(model, device) as predictor:
