@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from sklearn import metrics
 from torch import nn
 
@@ -138,3 +140,16 @@ def test_training_readies_int8_on_tiles_that_it_did_not_calibrate_on(
     monkeypatch.setattr(rounding, "LEAST_COMPARED", 8)
     found = fm.her2.train(her2_table, **quick).rounding
     assert (found.calibration.patches, found.agreement["onednn-int8"].inputs) == (8, 24)
+
+
+def test_files_with_red_and_blue_swapped_are_tested_alike_given_their_channels(
+    her2_table, her2_model, tmp_path
+):
+    table = shutil.copytree(her2_table.parent, tmp_path / "swapped") / her2_table.name
+    for line in table.read_text().splitlines()[1:]:
+        name = line.split(",")[0]
+        pixels = np.asarray(Image.open(her2_table.parent / name))
+        Image.fromarray(pixels[..., ::-1]).save(table.parent / name)
+    expected = fm.her2.evaluate_model(her2_table, her2_model)
+    found = fm.her2.evaluate_model(table, her2_model, channels=[2, 1, 0])
+    np.testing.assert_array_equal(*(e.trials["model"].probabilities for e in (found, expected)))

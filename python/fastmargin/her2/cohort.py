@@ -15,6 +15,7 @@ from fastmargin.her2.settings import SCORES, Settings
 from fastmargin.io.labels import LabelledFile, read_labels
 from fastmargin.io.problems import Problems
 from fastmargin.io.slides import Slide, open_slide
+from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.io.spellings import Spellings
 from fastmargin.learning.progress import bar
 from fastmargin.learning.provenance import is_synthetic
@@ -52,12 +53,12 @@ class Cohort:
         source: str | os.PathLike[str],
         classes: Sequence[str],
         pixel_size_um: float | None,
+        channels: ChannelChoice | None = None,
     ) -> None:
         self.source, self.classes = Path(source), _checked(classes)
         self.files = _read(self.source, self.classes)
         self.label = np.array([self.classes.index(file.label) for file in self.files])
         self.patients_known = self.files[0].patient is not None
-        self.group = number_patients([file.group for file in self.files])
         self.synthetic = any(is_synthetic(file.row) for file in self.files)
 
         self._slides: list[Slide] = []
@@ -67,8 +68,12 @@ class Cohort:
                 with problems.noted():
                     own = file.row.cells.get("pixel_size_um")
                     given = file.row.number("pixel_size_um") if own else pixel_size_um
-                    self._slides.append(open_slide(file.path, pixel_size_um=given))
+                    self._slides.append(
+                        open_slide(file.path, channels=channels, pixel_size_um=given)
+                    )
                     self._pixel_sizes_um.append(bci.pixel_size_um(self._slides[-1]))
+        # With no patients this hashes the files, so it waits until they are known to be images.
+        self.group = number_patients([file.group for file in self.files])
         self.scale_known = any(self._pixel_sizes_um)
         if self.scale_known and None in self._pixel_sizes_um:
             raise self.files[self._pixel_sizes_um.index(None)].row.error(

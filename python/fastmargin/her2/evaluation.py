@@ -18,6 +18,7 @@ from fastmargin.her2.settings import PROPOSED, SCORES, VARIANTS, Settings, of_va
 from fastmargin.her2.tiles import stained_share
 from fastmargin.her2.training import FineTuning, validation_split
 from fastmargin.io.plain import document
+from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning.splits import Fold, patient_folds
 from fastmargin.learning.trainer import Trainer
 from fastmargin.networks.weights import full_name
@@ -61,6 +62,7 @@ def evaluate(
     variant: str | Sequence[str] = PROPOSED,
     folds: int | None = None,
     classes: Sequence[str] = SCORES,
+    channels: ChannelChoice | None = None,
     pixel_size_um: float | None = None,
     weights: str | os.PathLike[str] | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -79,7 +81,10 @@ def evaluate(
     plans = {name: of_variant(name, options) for name in (VARIANTS if "all" in names else names)}
     if not plans:
         raise InputError("variant must name at least one")
-    cohort, seed = Cohort(table, classes, pixel_size_um), next(iter(plans.values()))[1].seed
+    cohort, seed = (
+        Cohort(table, classes, pixel_size_um, channels),
+        next(iter(plans.values()))[1].seed,
+    )
     tests = _folds(cohort, folds, seed)
     splits = [validation_split(cohort, fold.train, seed) for fold in tests]
     trainer, tunings = Trainer(checkpoints, device, precision, threads, progress), {}
@@ -110,6 +115,7 @@ def evaluate_model(
     table: str | os.PathLike[str],
     model: Model | str | os.PathLike[str],
     *,
+    channels: ChannelChoice | None = None,
     pixel_size_um: float | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -123,7 +129,7 @@ def evaluate_model(
     """
     precision = "fp32" if precision == "auto" else precision
     model = Model.of(model)
-    cohort = Cohort(table, model.classes, pixel_size_um)
+    cohort = Cohort(table, model.classes, pixel_size_um, channels)
     require_like_scale(table, model, is_known=cohort.scale_known)
     images = cohort.test if len(cohort.test) else cohort.train
     with Scorer(model, device, precision, engine, threads) as scorer:

@@ -23,6 +23,7 @@ from fastmargin.her2.settings import (
     Settings,
     of_variant,
 )
+from fastmargin.io.slides.channels import ChannelChoice
 from fastmargin.learning import loop, losses, rounding
 from fastmargin.learning.checkpoints import weights_file
 from fastmargin.learning.splits import VALIDATION_SHARE, Fold, hold_out
@@ -40,6 +41,7 @@ def train(
     *,
     variant: str = PROPOSED,
     classes: Sequence[str] = SCORES,
+    channels: ChannelChoice | None = None,
     pixel_size_um: float | None = None,
     weights: str | os.PathLike[str] | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -54,6 +56,7 @@ def train(
     Args:
         variant: One of `VARIANTS`, the networks that the paper compares.
         classes: The labels, from the lowest to the highest.
+        channels: As for `open_slide`.
         pixel_size_um: In place of the files' own. A table's column of that name overrides it.
         weights: A safetensors file to start from, in place of the network's published weights.
         checkpoints: A folder for the state of training, from which the same call resumes.
@@ -62,7 +65,7 @@ def train(
         options: Any field of `Settings` or `Schedule`.
     """
     settings, schedule = of_variant(variant, options)
-    cohort = Cohort(table, classes, pixel_size_um)
+    cohort = Cohort(table, classes, pixel_size_um, channels)
     split = validation_split(cohort, cohort.train, schedule.seed)
     cohort.layouts(settings)  # before any download
     trainer = Trainer(checkpoints, device, precision, threads, progress)

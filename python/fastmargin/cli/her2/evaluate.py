@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     more = {}
     if arguments.model is not None:
-        given = common.keywords(arguments, "model", "pixel_size_um", *common.computing(arguments))
-        if given:
+        allowed = "model", *common.reading(arguments), *common.computing(arguments)
+        if given := common.keywords(arguments, *allowed):
             option = min(given).replace("_", "-")
             raise common.UsageError(f"--{option} is for training, not for --model")
         more["model"], arguments.resumes = fm.her2.Model.load(arguments.model), False

@@ -36,6 +36,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"the labels, from the lowest to the highest (default: {' '.join(SCORES)})",
     )
+    common.add_channels(parser)
     common.add_pixel_size(parser)
     common.add_weights(parser)
     common.add_settings(parser, "settings, stored in the model", Settings)
