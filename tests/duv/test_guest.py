@@ -60,7 +60,10 @@ def test_other_threads_run_during_a_kernel():
         other.join()
 
 
-def test_ctrl_c_drops_the_rest_of_the_work_and_does_no_harm(tiny, monkeypatch):
+def test_ctrl_c_drops_the_rest_of_the_work_and_does_no_harm(tiny, monkeypatch, request):
+    # A shell's background jobs start with it ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     expected, batches = tiny.classify(IMAGE), []
 
     def interrupt_once():
@@ -137,7 +140,8 @@ def test_a_packed_model_runs_with_no_network_and_no_cache(model_path, cohort, tm
     packed = classify(tmp_path / "packed.fmm")
     assert (packed.returncode, packed.stderr) == (0, "")
     assert "MALIGNANT" in packed.stdout
-    assert "cannot download the weights" in classify(model_path).stderr
+    (line,) = classify(model_path).stderr.splitlines()
+    assert "cannot download the weights" in line
     assert (
         fm.Model.load(tmp_path / "packed.fmm").fingerprint == fm.Model.load(model_path).fingerprint
     )

@@ -97,7 +97,8 @@ def test_a_failed_download_says_what_to_do_and_sends_no_telemetry(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
     with pytest.raises(WeightsError, match=r"cannot download .*densenet169.*--importance-weights"):
         Weights.published("densenet169.tv_in1k")
     assert seen == [True]

@@ -150,6 +150,7 @@ def test_files_with_red_and_blue_swapped_are_tested_alike_given_their_channels(
         name = line.split(",")[0]
         pixels = np.asarray(Image.open(her2_table.parent / name))
         Image.fromarray(pixels[..., ::-1]).save(table.parent / name)
+    size_um = fm.open_slide(her2_table.parent / name).pixel_size_um
     expected = fm.her2.evaluate_model(her2_table, her2_model)
-    found = fm.her2.evaluate_model(table, her2_model, channels=[2, 1, 0])
-    np.testing.assert_array_equal(*(e.trials["model"].probabilities for e in (found, expected)))
+    found = fm.her2.evaluate_model(table, her2_model, channels=[2, 1, 0], pixel_size_um=size_um)
+    assert found.networks["model"].probabilities == expected.networks["model"].probabilities

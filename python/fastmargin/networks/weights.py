@@ -1,5 +1,6 @@
 """Weights by timm name or from a file. Those that are named are fetched once."""
 
+import contextlib
 import hashlib
 import os
 import threading
@@ -103,6 +104,11 @@ def _download(name: str, repository: str) -> str:
         before = huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
         huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
         try:
+            # With no connection at all, the download would retry aloud for half a minute.
+            with contextlib.suppress(huggingface_hub.errors.HfHubHTTPError):
+                huggingface_hub.get_hf_file_metadata(
+                    huggingface_hub.hf_hub_url(repository, _HUB_FILE)
+                )
             return huggingface_hub.hf_hub_download(repository, _HUB_FILE)
         except Exception as error:  # the client's HTTP library raises types of its own
             url = f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
