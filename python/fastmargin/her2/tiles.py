@@ -53,6 +53,12 @@ class Layout:
     def columns(self, col: int) -> slice:
         return self.span(self.cells.x_edges, col)
 
+    def reach(self, row: int, col: int) -> tuple[float, float]:
+        """The shares of a tile's height and width that lie in the cells before its own."""
+        y = self.cells.y_edges[row] - self.rows(row).start
+        x = self.cells.x_edges[col] - self.columns(col).start
+        return y / self.side_px, x / self.side_px
+
 
 @dataclass(frozen=True, eq=False)
 class Tile:
@@ -64,8 +70,9 @@ class Tile:
     swapped: float  # its tissue, if that has H&E's colours with red and blue exchanged
 
     @classmethod
-    def of(cls, row: int, col: int, pixels: Rgb) -> Self:
-        return cls(row, col, pixels, *_shares(pixels))
+    def of(cls, row: int, col: int, pixels: Rgb, reach: tuple[float, float] = (0, 0)) -> Self:
+        """The shares are of its own cell, and leave out what it reaches back over."""
+        return cls(row, col, pixels, *_shares(pixels, reach))
 
     @property
     def stains(self) -> NDArray[np.float64]:
@@ -118,7 +125,8 @@ def tiles_of(
             source, max(source.shape), _WHITE, channel_order=order, threads=threads
         )
         if 1 - white.item() >= settings.min_tissue:
-            tile = Tile.of(row, col, resized_rgb(source, (settings.input_px,) * 2, order, threads))
+            pixels = resized_rgb(source, (settings.input_px,) * 2, order, threads)
+            tile = Tile.of(row, col, pixels, layout.reach(row, col))
             if max(tile.tissue, tile.brown) >= settings.min_tissue:
                 yield tile
 
@@ -146,15 +154,16 @@ def is_stained(planes: NDArray[np.float32], white: float = 255) -> NDArray[np.bo
     return np.asarray(is_dark & (np.minimum(red, blue) > green))
 
 
-def _shares(pixels: Rgb) -> tuple[float, float, float]:
+def _shares(pixels: Rgb, reach: tuple[float, float] = (0, 0)) -> tuple[float, float, float]:
     red, green, blue = planes = np.moveaxis(pixels[::2, ::2], 2, 0).astype(np.float32, order="C")
     if green.std() < _EVEN:
         return 0.0, 0.0, 0.0
     brown = (np.minimum(red - green, green - blue) > _STAIN) & (green < _BROWN)
     stained = is_stained(planes)
     dyes = _dyes(planes.reshape(3, -1).compress(stained.ravel(), 1)) if stained.any() else None
-    tissue = 0.0 if dyes == "ink" else float(stained.mean())
-    return tissue, float(brown.mean()), tissue * (dyes == "swapped")
+    own = np.s_[int(reach[0] * green.shape[0]) :, int(reach[1] * green.shape[1]) :]
+    tissue = 0.0 if dyes == "ink" else float(stained[own].mean())
+    return tissue, float(brown[own].mean()), tissue * (dyes == "swapped")
 
 
 def _dyes(colours: NDArray[np.float32]) -> Literal["h&e", "swapped", "ink"]:
