@@ -16,7 +16,7 @@ class Spellings:
 
     def __init__(self, classes: Mapping[str, str]) -> None:
         self.classes = tuple(dict.fromkeys(classes.values()))
-        self.listed = ", ".join(filter(None, classes))
+        self.listed = ", ".join(filter(None, classes if len(classes) <= 20 else self.classes))
         self._classes = {_key(name): label for name, label in classes.items()}
 
     def get(self, name: str) -> str | None:

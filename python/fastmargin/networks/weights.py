@@ -114,9 +114,9 @@ def _download(name: str, repository: str) -> str:
             url = f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
             raise WeightsError(
                 f"cannot download the weights of {name} ({type(error).__name__}). Check the "
-                f"connection, or fetch {url} elsewhere and give that file (--weights; for "
-                "`fastmargin train`, --feature-weights or --importance-weights), or train with "
-                "another network"
+                f"connection, or fetch {url} elsewhere and give that file with --weights. In "
+                "deep-UV `train` and `evaluate` that is --feature-weights or --importance-weights, "
+                "and --feature-network or --importance-network names another of timm's networks"
             ) from error
         finally:
             huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = before
