@@ -74,7 +74,7 @@ clean:
 
 .venv/.installed: .venv/.tools pyproject.toml CMakeLists.txt kernels/CMakeLists.txt $(NATIVE) $(PACKAGES)
 	@echo "Installing fastmargin in .venv. The first time, torch takes a few minutes."
-	$(EDITABLE) .
+	$(EDITABLE) '.[bench,confocal,dce,her2,oct]'
 	@touch $@
 
 .venv/.dev: pyproject.toml | .venv/.installed

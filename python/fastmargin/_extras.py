@@ -13,5 +13,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"{purpose} needs {error.name}: pip install 'fastmargin[{extra}]'"
+            f"{purpose} needs the module {error.name}: pip install 'fastmargin[{extra}]'"
         ) from error

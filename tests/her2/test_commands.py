@@ -53,7 +53,9 @@ def test_score_goes_on_after_a_failure(her2_path, slide, capsys):
     page = (slide.parent / "out/a_b-scored/report.html").read_text()
     assert "a&amp;b.png" in page
     assert "SYNTHETIC" in page
-    assert "NO SCORE" in (slide.parent / "out/blank-scored/report.html").read_text()
+    assert (
+        "INDETERMINATE (no_tissue)" in (slide.parent / "out/blank-scored/report.html").read_text()
+    )
 
 
 def test_explain_writes_the_named_layers_and_leaves_no_stale_tile(her2_path, slide, tmp_path):

@@ -34,6 +34,13 @@ def test_each_tile_lands_in_its_place_and_glass_is_skipped(scorer):
     assert sum(result.shares.values()) == pytest.approx(1)
 
 
+def test_glass_at_the_edge_is_not_credited_with_the_tissue_that_its_tile_reaches_back_over(scorer):
+    slide = synthetic_slide(("03.", "00.", "..."))
+    cut, whole = (scorer.score(s, pixel_size_um=PIXEL_UM) for s in (slide[:600, :640], slide))
+    assert cut.scored.tolist() == whole.scored.tolist()
+    assert cut.shares == pytest.approx(whole.shares)
+
+
 def with_classes(scorer, classes):
     """The result of a slide whose tiles are all tissue, and of these classes."""
     layout = tiles.Layout(fm.ops.Grid(*(np.arange(n + 1) * 256 for n in classes.shape)), 256)
@@ -144,7 +151,7 @@ def test_a_blank_slide_has_no_score(scorer, colour):
     saved = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert (saved["label"], saved["reason"]) == ("indeterminate", "no_tissue")
     assert set(saved["probabilities"].values()) == set(saved["shares"].values()) == {None}
-    assert "NO SCORE" in fm.report.her2.summarize(result)
+    assert "INDETERMINATE (no_tissue)" in fm.report.her2.summarize(result)
 
 
 @pytest.mark.parametrize(

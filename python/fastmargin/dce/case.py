@@ -39,7 +39,10 @@ class Case:
         object.__setattr__(self, "series", tuple(whole_number("series", n) for n in self.series))
         has_centre = self.centre_slice is not None or self.centre_mm is not None
         if self.mask is None and not (self.side and has_centre):
-            raise InputError("the lesion is not located: give a mask, or a side and a centre slice")
+            raise InputError(
+                "the lesion is not located: give its mask (--mask), or for a detection-transfer "
+                "model a side and a centre slice (--side, --centre-slice)"
+            )
 
     @property
     def lesion(self) -> str:

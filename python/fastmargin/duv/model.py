@@ -15,7 +15,7 @@ from fastmargin.io import model_file
 from fastmargin.io.stored_model import StoredModel
 from fastmargin.networks.weights import Weights, read_weights_file
 
-_LEAST_AGREEMENT, _LEAST_COMPARED = 0.97, 100
+LEAST_AGREEMENT, LEAST_COMPARED = 0.97, 100
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Model(_Description, StoredModel):
         return tuple(
             name
             for name, found in self.training.agreement.items()
-            if found.share >= _LEAST_AGREEMENT and found.patches >= _LEAST_COMPARED
+            if found.share >= LEAST_AGREEMENT and found.patches >= LEAST_COMPARED
         )
 
     def with_weights(self, *files: str | os.PathLike[str]) -> Self:

@@ -175,5 +175,5 @@ def _read(source: Path, classes: tuple[str, ...]) -> list[LabelledFile]:
         if classes != SCORES or "label" not in str(error).replace(str(source), ""):
             raise
         raise InputError(
-            f"{error}\nFor other labels, or fewer, pass --classes (classes=)"
+            f"{error}\n  For other labels, or fewer, pass --classes (classes=)"
         ) from error

@@ -2,7 +2,7 @@
 
 import math
 
-from fastmargin.duv.model import Model, Tuning
+from fastmargin.duv.model import LEAST_AGREEMENT, LEAST_COMPARED, Model, Tuning
 from fastmargin.duv.result import Focus, Result
 from fastmargin.report import wording
 from fastmargin.report.wording import Statement
@@ -32,7 +32,11 @@ def statement(result: Result, name: str) -> Statement:
 def _grounds(result: Result) -> list[str]:
     settings, patches = result.provenance.settings, result.patches
     if result.reason == "no_tissue":
-        return ["No cell holds enough tissue to classify."]
+        rows, cols = result.grid_shape
+        return [
+            f"No cell of the {cols} × {rows} grid is {settings.min_foreground:.0%} tissue.",
+            "If the specimen is in view, check the exposure, and give the pixel size.",
+        ]
     if result.reason == "blank":
         return ["The image is one even shade, as when the lamp is off or the field is empty."]
     score = score_text(result)
@@ -130,10 +134,12 @@ def summarize_training(model: Model) -> str:
             "NO PATIENTS ARE NAMED: if one has several slides, that threshold is too high."
         )
     for name, each in made.agreement.items():
-        use = "may use" if name in model.allowed_arithmetic else "will not use"
+        use = "may use it"
+        if name not in model.allowed_arithmetic:
+            use = f"will not use it, which takes {LEAST_AGREEMENT:.0%} of {LEAST_COMPARED} or more"
         lines.append(
             f"{name} kept fp32's label on {round(each.share * each.patches)} of {each.patches} "
-            f"patches; precision auto {use} it."
+            f"patches; precision auto {use}."
         )
     return "\n  ".join(lines)
 

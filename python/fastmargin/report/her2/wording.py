@@ -32,10 +32,8 @@ def parts(found: Result | Explanation) -> tuple[Result, tuple[ExplainedTile, ...
 
 
 def _headline(result: Result) -> str:
-    if result.reason == "mixed":
-        return f"NO SCORE: mostly {result.most_probable}, with tiles up to {result.highest}"
     if result.reason:
-        return "NO SCORE"
+        return wording.headline(result.label, result.reason)
     return f"HER2 {result.label}, predicted from H&E" if result.classes == SCORES else result.label
 
 
@@ -48,8 +46,8 @@ def _grounds(result: Result) -> list[str]:
     area = "" if result.tissue_mm2 is None else f", with {result.tissue_mm2:.3g} mm² of tissue"
     return [
         f"Scored {result.scored.sum():,} of {result.scored.size:,} tiles{area}.",
-        "Probability: " + ", ".join(f"{k}: {v:.2f}" for k, v in result.probabilities.items()),
-        "Share of tissue: " + ", ".join(f"{k}: {percent(v)}" for k, v in result.shares.items()),
+        "Probability: " + ", ".join(f"{v:.2f} of {k}" for k, v in result.probabilities.items()),
+        "Share of tissue: " + ", ".join(f"{percent(v)} is {k}" for k, v in result.shares.items()),
     ]
 
 
@@ -67,9 +65,9 @@ def _cautions(result: Result) -> list[str]:
     if result.reason == "mixed":
         share = sum(result.shares[name] for name in result.upper_classes)
         lines.append(
-            f"This is not a negative result: {percent(share)} of the tissue is in tiles of "
-            f"{' or '.join(result.upper_classes)}; their largest group has "
-            f"{result.upper_focus_tiles:,}."
+            f"This is not a negative result: it is mostly {result.most_probable}, but "
+            f"{percent(share)} of the tissue is in tiles of {' or '.join(result.upper_classes)}; "
+            f"their largest group has {result.upper_focus_tiles:,}."
         )
     if (usual := result.most_probable) is not None:
         counts = (
