@@ -56,8 +56,8 @@ def with_classes(scorer, classes):
     ("most", "where", "rest", "score", "said"),
     [
         (0, np.s_[:2, :4], 3, "0", "Tiles above 0: 8 of 3+"),
-        (0, np.s_[0, 0], 3, "0", "3+: under 1%"),
-        (0, np.s_[:3, :3], 3, None, "mostly 0, with tiles up to 3+"),
+        (0, np.s_[0, 0], 3, "0", "under 1% is 3+"),
+        (0, np.s_[:3, :3], 3, None, "mostly 0, but 2% of the tissue is in tiles of"),
         (1, np.s_[::5, ::2], 2, None, "10% of the tissue is in tiles of 2+ or 3+"),
         (0, np.s_[:8], 1, "0", "Tiles above 0: 160 of 1+"),
         (2, np.s_[:8], 3, "2+", "Tiles above 2+: 160 of 3+"),

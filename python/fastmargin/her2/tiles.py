@@ -161,7 +161,8 @@ def _shares(pixels: Rgb, reach: tuple[float, float] = (0, 0)) -> tuple[float, fl
     brown = (np.minimum(red - green, green - blue) > _STAIN) & (green < _BROWN)
     stained = is_stained(planes)
     dyes = _dyes(planes.reshape(3, -1).compress(stained.ravel(), 1)) if stained.any() else None
-    own = np.s_[int(reach[0] * green.shape[0]) :, int(reach[1] * green.shape[1]) :]
+    starts = np.minimum(np.ceil(np.multiply(reach, green.shape)), np.subtract(green.shape, 1))
+    own = tuple(slice(int(start), None) for start in starts)
     tissue = 0.0 if dyes == "ink" else float(stained[own].mean())
     return tissue, float(brown[own].mean()), tissue * (dyes == "swapped")
 

@@ -1,4 +1,4 @@
-"""The count and the time left, on standard error: a bar on a terminal, and lines in a log."""
+"""A cohort's count and time left, among the results that are printed."""
 
 import contextlib
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
-LOG_EVERY_S = 30
+from fastmargin.learning import progress
 
 
 class Progress:
@@ -25,28 +25,11 @@ class Progress:
         if self._bar is not None:
             self._bar.update()
             return
-        as_log = {
-            "file": _Lines(),
-            "delay": LOG_EVERY_S,
-            "mininterval": LOG_EVERY_S,
-            "maxinterval": float("inf"),
-            "bar_format": "{n} of {total} slides, {remaining} left",
-        }
         # Slides differ in size, so the pace is that of the whole run.
         pace = {"initial": self._done + 1, "total": self._total, "smoothing": 0, "miniters": 1}
-        self._bar = tqdm(unit="slide", **pace, **({} if self._is_drawn else as_log))
+        delay_s = 0 if self._is_drawn else progress.LOG_EVERY_S  # a short run logs only results
+        self._bar = progress.bar(None, "slides", True, unit="slide", delay=delay_s, **pace)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-class _Lines:
-    """tqdm rewrites one line, into which a log's other lines would run."""
-
-    def write(self, text: str) -> None:
-        if line := text.strip():
-            sys.stderr.write(line + "\n")
-
-    def flush(self) -> None:
-        sys.stderr.flush()
