@@ -73,6 +73,7 @@ def test_a_result_has_the_same_files_and_rules_and_its_name_stays_text(pipeline,
     page = (folder / "report.html").read_text()
     assert f'<b id="name">{SHOWN}</b><br>{wording.NOTICE}' in page
     assert "<i>" not in page
+    assert str(tmp_path.parent) not in page  # where the inputs lie
     assert json.loads((folder / "result.json").read_text()) == arguments[0].to_dict()
     tone = page.partition('<body class="')[2].partition('"')[0]
     with Image.open(folder / "overlay.png") as overlay:

@@ -1,6 +1,7 @@
 """The result files of one case."""
 
 import os
+import re
 from pathlib import Path
 
 from fastmargin.dce.case import Case
@@ -31,7 +32,9 @@ def write_report(
     )
     said, overviews = wording.statement(result, place.title), pictures.overviews(result.prepared)
     shape, spacing = (" × ".join(map(str, each)) for each in (facts.shape, facts.spacing_mm))
-    known = {"Study and lesion": f"{made.source}; {made.lesion}"} if made.source else {}
+    # A page gets passed on, and folders are often named after the patient.
+    lesion = re.sub(r"^mask (?:(?!, segment ).)*[/\\]", "mask ", made.lesion or "")
+    known = {"Lesion": lesion} if lesion else {}
     known["Size"] = f"{shape} (slices, rows, columns), at {spacing} mm"
     page = html.render(
         "dce/report.html",
