@@ -106,7 +106,7 @@ def test_read(benchmark, folder, name, reader):
 
     benchmark.group = f"read {speckle().size / 1e6:.0f} Mvoxel, {name}, {axes}"
     read = functools.partial(in_slabs, path, axes) if reader == "fastmargin" else whole
-    assert benchmark.pedantic(read, rounds=3) == speckle().max()
+    assert benchmark.pedantic(read, rounds=9) == speckle().max()
 
 
 STREAM = """
