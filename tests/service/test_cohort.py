@@ -264,7 +264,7 @@ def test_progress_shows_the_time_left(run, put, monkeypatch):
     monkeypatch.setattr(progress, "LOG_EVERY_S", 0)
     _, out, err = run("in", "--json")
     assert [result["label"] for result in parsed(out)] == ["benign"] * 2
-    assert re.search(r"^slides: 2 of 2, \d\d:\d\d left$", err, re.MULTILINE)
+    assert re.search(r"^slides: 2/2, \d\d:\d\d left$", err, re.MULTILINE)
 
 
 def test_an_empty_folder_is_an_error(run):

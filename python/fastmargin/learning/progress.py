@@ -16,7 +16,7 @@ def bar(items: Iterable[Any] | None, title: str, progress: bool | None, **style:
             "file": _Lines(),
             "mininterval": LOG_EVERY_S,
             "maxinterval": float("inf"),
-            "bar_format": "{desc}: {n_fmt} of {total_fmt}, {remaining} left{postfix}",
+            "bar_format": "{desc}: {n_fmt}/{total_fmt}, {remaining} left{postfix}",
         }
     return tqdm(items, title, disable=None if progress is None else not progress, **style)
 

@@ -91,7 +91,7 @@ def test_progress_goes_to_standard_error_when_asked(table, tiny_options, capsys)
     fm.duv.train(path, progress=True, **tiny_options)
     out, err = capsys.readouterr()
     assert not out
-    assert "features: 2 of 2" in err
+    assert "2/2" in err
     assert "100/100" in err
 
 
