@@ -42,7 +42,7 @@ def choose_channel(names: Sequence[str], choice: str | int | None) -> Picks:
     picks = tuple(index for index, name in enumerate(names) if name != "alpha")
     if len(picks) != 1:
         raise InputError(
-            f"{_listing(names)}; choose one by name or index with channel= or --channels"
+            f"{_listing(names)}; choose one by name or index with channels= or --channels"
         )
     return picks
 
