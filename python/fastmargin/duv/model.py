@@ -13,9 +13,8 @@ from fastmargin.engines.calibration import Calibration
 from fastmargin.errors import ModelError
 from fastmargin.io import model_file
 from fastmargin.io.stored_model import StoredModel
+from fastmargin.learning.network_model import LEAST_AGREEMENT, LEAST_COMPARED
 from fastmargin.networks.weights import Weights, read_weights_file
-
-LEAST_AGREEMENT, LEAST_COMPARED = 0.97, 100
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastmargin.io import model_file
 from fastmargin.io.stored_model import StoredModel
 from fastmargin.learning.curves import Curves
 
-_LEAST_AGREEMENT = 0.97
+LEAST_AGREEMENT, LEAST_COMPARED = 0.97, 100  # with fp32, for "auto" to take 8 bits
 # With more close calls to make again, 8 bits are no faster than 16, and 16 no faster than fp32.
 _MOST_CLOSE_IN_8, _MOST_CLOSE_IN_16 = 0.15, 0.5
 
@@ -48,7 +48,7 @@ class Rounding:
         return tuple(
             name
             for name, found in self.agreement.items()
-            if found.share >= _LEAST_AGREEMENT and found.close <= _MOST_CLOSE_IN_8
+            if found.share >= LEAST_AGREEMENT and found.close <= _MOST_CLOSE_IN_8
         )
 
     def gains_nothing(self, arithmetic: str) -> bool:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from fastmargin.engines.calibrating import calibrate
 from fastmargin.engines.plan import choose, low_precision_plans
 from fastmargin.errors import FastMarginError
-from fastmargin.learning.network_model import Agreement, Rounding
+from fastmargin.learning.network_model import LEAST_COMPARED, Agreement, Rounding
 from fastmargin.learning.trainer import Trainer
 from fastmargin.learning.warm import M, WarmClassifier, margins
 
 logger = logging.getLogger(__name__)
 
-CALIBRATED, LEAST_COMPARED, MOST_COMPARED = 32, 100, 256  # inputs
+CALIBRATED, MOST_COMPARED = 32, 256  # inputs
 # Other patients' inputs may be moved further than any of these was.
 _ROOM, _LEAST_SLACK = 2, 0.1
 

@@ -142,9 +142,9 @@ def _checkpoints(arguments: argparse.Namespace, folder: str | None) -> Iterator[
 def show_model(
     arguments: argparse.Namespace, model: Model, path: Path, summarize: Callable[[Model], str]
 ) -> None:
-    from fastmargin.io.plain import plain
+    from fastmargin.io.plain import SCHEMA_VERSION, plain
 
-    record = {"schema_version": 1, "output": str(path), "kind": model.KIND}
+    record = {"schema_version": SCHEMA_VERSION, "output": str(path), "kind": model.KIND}
     if arguments.json:
         record["fingerprint"] = model.fingerprint
         record["training"] = plain(getattr(model, "training", None))

@@ -2,8 +2,9 @@
 
 import math
 
-from fastmargin.duv.model import LEAST_AGREEMENT, LEAST_COMPARED, Model, Tuning
+from fastmargin.duv.model import Model, Tuning
 from fastmargin.duv.result import Focus, Result
+from fastmargin.learning.network_model import LEAST_AGREEMENT, LEAST_COMPARED
 from fastmargin.report import wording
 from fastmargin.report.wording import Statement
 

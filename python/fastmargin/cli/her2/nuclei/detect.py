@@ -11,6 +11,8 @@ from fastmargin.her2.nuclei.settings import PUBLISHED, Detection
 if TYPE_CHECKING:
     from fastmargin.her2.nuclei import Nuclei
 
+COLUMNS = "mask (an image that numbers each nucleus) and, if known, patient"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_images(parser, "an H&E tile or whole slide")

@@ -8,7 +8,7 @@ from fastmargin.cli.her2.nuclei import detect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_table(parser, "mask (an image that numbers each nucleus) and, if known, patient")
+    common.add_table(parser, detect.COLUMNS)
     common.add_json(parser)
     detect.add_detector(parser)
 

@@ -9,7 +9,7 @@ from fastmargin.her2.nuclei.settings import PUBLISHED, Schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_table(parser, "mask (an image that numbers each nucleus) and, if known, patient")
+    common.add_table(parser, detect.COLUMNS)
     parser.add_argument(
         "--weights",
         metavar="FILE",
